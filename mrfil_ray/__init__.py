@@ -1,0 +1,14 @@
+"""Imitation learning on Ray, for when environment steps are expensive.
+
+`from mrfil_ray import MRFILConfig` works for every algorithm and config, as do `connect` and
+`load_demos`. Each is imported when first used, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+HOMES = {"connect": "algorithms.connection", "load_demos": "demos", "UserError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(import_module(f"{__name__}.{HOMES.get(name, 'algorithms')}"), name)

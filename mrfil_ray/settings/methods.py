@@ -1,0 +1,310 @@
+"""Each method's own settings, and the table of methods."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from mrfil_ray.settings.run import Amount, Count, Layers, RunSettings, Share
+
+Rate = Annotated[float, Field(gt=0, le=1)]
+
+
+class CloningSettings(RunSettings):
+    """Behaviour cloning."""
+
+    bc_updates: PositiveInt | None = None
+    """Gradient steps of cloning. Default: a quarter of the transitions, from 1,500 to 20,000."""
+    initial_log_std: float = -2.5
+    """Log standard deviation of the exploration noise after cloning."""
+
+
+class DiscountSettings(RunSettings):
+    """Reinforcement learning."""
+
+    gamma: Share = 0.97
+    """Discount factor."""
+    batch_size: Annotated[int, Field(ge=8, le=65536)] = 128
+    """Rows per update."""
+    actor_lr: Rate = 3e-4
+    """Learning rate of the actor."""
+
+
+class OffPolicySettings(DiscountSettings):
+    """The shared SAC learner."""
+
+    updates_per_step: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """Critic updates per environment step."""
+    actor_every: PositiveInt = 2
+    """Critic updates per update of the actor and the target."""
+    critic_lr: Rate = 1e-3
+    """Learning rate of the critics."""
+    actor_clip: PositiveFloat | None = 1.0
+    """Longest gradient of the actor."""
+    critic_layer_norm: bool = True
+    """Layer normalisation in the critics."""
+    target_rate: Rate = 0.02
+    """How fast the target critics follow."""
+    policy_averaging: Rate = 0.004
+    """How fast the exported policy follows the actor. 1 exports the actor itself."""
+    alpha: PositiveFloat = 0.002
+    """SAC's temperature, or its first value if tuned."""
+    tune_alpha: bool = False
+    """Tune the temperature towards an entropy of minus the number of actions."""
+    entropy_in_target: bool = False
+    """Count entropy in the critics' target, as standard SAC does."""
+    replay_size: PositiveInt = 1_000_000
+    """The most real steps kept to learn from."""
+
+
+class SACSettings(OffPolicySettings):
+    """SAC on the environment's reward."""
+
+    warmup_steps: Annotated[int, Field(ge=2)] = 1000
+    """Steps of uniform random actions before learning starts."""
+
+
+class SupervisedSettings(OffPolicySettings, CloningSettings):
+    """The supervised term."""
+
+    bc_start: bool = True
+    """Start from behaviour cloning."""
+    tau: Amount = 1.0
+    """Weight of the supervised term, with actions measured by their demonstrated spread."""
+    supervised_target: Literal["demos", "bc", "both"] = "both"
+    """Recorded actions on demonstrated states, the BC policy on visited states, or both."""
+
+
+class MRFILSettings(SupervisedSettings):
+    """MRFIL."""
+
+    reward: Literal["graded", "binary"] = "graded"
+    """1 / (1 + (variance / Th)^0.7), or the paper's 1 at or below Th and 0 above."""
+    threshold_quantile: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Th as a quantile of the variance on held-out demonstrations."""
+    threshold: PositiveFloat | None = None
+    """Th as an absolute variance, in place of the quantile."""
+    held_out_share: Share = 0.3
+    """The share of the demonstrations that sets Th rather than fitting the ensemble."""
+    ensemble_size: Annotated[int, Field(ge=2, le=64)] = 5
+    """Dynamics models in the reward's ensemble."""
+    ensemble_hidden: Layers = [128, 128, 128]
+    """Their layer sizes."""
+    ensemble_updates: PositiveInt | None = None
+    """Their gradient steps. Default: as for `bc_updates`."""
+    model_hidden: Layers = [192, 192, 192]
+    """Layer sizes of m0."""
+    model_updates: PositiveInt | None = None
+    """Gradient steps of m0 on the demonstrations. Default: as for `bc_updates`."""
+    mbsr_updates: Count = 1000
+    """SAC updates in MBSR pre-training."""
+    mbsr_trains_actor: bool = False
+    """Let MBSR pre-training move the actor, not only the critics."""
+    exploration_length: PositiveInt = 2
+    """Steps in an exploration branch of pre-training."""
+    exploration_noise: Amount = 0.3
+    """Noise added to actions in exploration branches."""
+    exploitation_length: PositiveInt = 10
+    """Steps in an exploitation branch of pre-training."""
+    online_model: bool = True
+    """Refit m0 on real steps and keep branching during the online phase."""
+    model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """Gradient steps of m0 per environment step."""
+    model_horizon: Annotated[int, Field(ge=0, le=100)] = 5
+    """Steps of m0 that the actor's gradient runs through."""
+
+
+class DiscriminatorSettings(DiscountSettings):
+    """The discriminator."""
+
+    discriminator_hidden: Layers = [64]
+    """Its layer sizes."""
+    discriminator_lr: Rate = 1e-3
+    """Its learning rate."""
+    gradient_penalty: Amount = 1.0
+    """Weight of the penalty on its slope between expert and learner."""
+    expert_label: Annotated[float, Field(gt=0.5, le=1)] = 1.0
+    """The label of demonstrations. Below 1 is one-sided smoothing."""
+    discriminator_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.25
+    """Its updates per environment step."""
+    absorbing: bool = False
+    """Learn a reward for the state after termination, as DAC does. On if that is success."""
+    observations_only: bool = False
+    """Judge (state, next state) rather than (state, action). On if there are no actions."""
+
+
+class SAMSettings(SupervisedSettings, DiscriminatorSettings):
+    """SAM."""
+
+    n_step: Annotated[int, Field(ge=1, le=100)] = 3
+    """Steps of the second critic target, beside the one-step target."""
+    demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    """The share of each batch that is demonstrated."""
+
+
+class GAILSettings(DiscriminatorSettings):
+    """GAIL."""
+
+    ppo_epochs: PositiveInt = 10
+    """Passes over each rollout."""
+    ppo_clip: PositiveFloat = 0.2
+    """PPO's clipping range."""
+    gae_lambda: Rate = 0.95
+    """Lambda of the advantage estimate."""
+
+
+class DAggerSettings(CloningSettings):
+    """DAgger."""
+
+    expert: str | None = None
+    """The policy that labels states: ONNX, a run, an SB3 zip or `module:function`."""
+    beta_steps: Count = 2000
+    """Steps over which the expert's share of the actions falls from 1 to 0."""
+    refit_updates: PositiveInt = 500
+    """Gradient steps on all the labels after each round."""
+
+
+class FAILSettings(RunSettings):
+    """FAIL."""
+
+    horizon: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """Time steps, each with its own policy. Default: the longest demonstration."""
+    game_updates: PositiveInt = 100
+    """Descent steps on the kernel IPM per time step."""
+    game_lr: Rate = 1e-3
+    """Their learning rate."""
+    exploring_std: PositiveFloat = 0.2
+    """Noise of the one exploratory action, with actions in [-1, 1]."""
+    policy_std: PositiveFloat = 0.15
+    """Width of the policy's density in the importance weights."""
+    bandwidth_quantile: Share = 0.5
+    """The kernel's bandwidth, as a quantile of distances between states."""
+    min_rollouts: PositiveInt = 100
+    """The fewest roll-ins per time step that the budget must allow."""
+
+
+class MobILESettings(OffPolicySettings):
+    """MobILE."""
+
+    ensemble_size: Annotated[int, Field(ge=2, le=64)] = 3
+    """Dynamics models."""
+    model_hidden: Layers = [128, 128]
+    """Their layer sizes."""
+    model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.25
+    """Their gradient steps per environment step."""
+    branch_length: PositiveInt = 10
+    """Steps in a model rollout."""
+    features: PositiveInt = 512
+    """Random Fourier features of the discriminator."""
+    bandwidth_quantile: Share = 0.1
+    """The kernel's bandwidth, as a quantile of distances between demonstrated states."""
+    memory_steps: PositiveInt = 5000
+    """How many of the newest steps stand for the learner in the discriminator."""
+    bonus: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Weight of the optimism bonus against the discriminator."""
+
+
+@dataclass(frozen=True)
+class Method:
+    settings: type[RunSettings]
+    config: str
+    """The name of its RLlib config in `mrfil_ray.algorithms`."""
+    learns_from: Literal["actions", "observations", "reward", "labels"]
+    """The least that it needs."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+
+FROM_SCRATCH = {"steps": 100_000, "max_log_std": 2.0}
+METHODS = {
+    "mrfil": Method(MRFILSettings, "MRFILConfig", "actions"),
+    "mrfil-paper": Method(
+        MRFILSettings,
+        "MRFILConfig",
+        "actions",
+        {
+            "reward": "binary",
+            "threshold_quantile": 0.95,
+            "supervised_target": "bc",
+            "tau": 10.0,
+            "mbsr_updates": 2000,
+            "mbsr_trains_actor": True,
+            "online_model": False,
+            "model_horizon": 0,
+            "alpha": 0.01,
+            "entropy_in_target": True,
+            "initial_log_std": -2.0,
+        },
+    ),
+    "bc": Method(CloningSettings, "BCConfig", "actions", {"steps": 0}),
+    "sac": Method(
+        SACSettings,
+        "SACExpertConfig",
+        "reward",
+        FROM_SCRATCH
+        | {
+            "hidden": [256, 256],
+            "batch_size": 256,
+            "gamma": 0.99,
+            "actor_every": 1,
+            "critic_lr": 3e-4,
+            "actor_clip": None,
+            "critic_layer_norm": False,
+            "target_rate": 0.005,
+            "policy_averaging": 1.0,
+            "alpha": 1.0,
+            "tune_alpha": True,
+            "entropy_in_target": True,
+        },
+    ),
+    "sam": Method(
+        SAMSettings,
+        "SAMConfig",
+        "observations",
+        FROM_SCRATCH | {"bc_start": False, "tau": 0.0, "alpha": 0.01},
+    ),
+    "sam-bc": Method(
+        SAMSettings,
+        "SAMConfig",
+        "actions",
+        {"supervised_target": "demos", "tau": 10.0, "alpha": 0.01, "initial_log_std": -2.0},
+    ),
+    "gail": Method(
+        GAILSettings,
+        "GAILConfig",
+        "observations",
+        {
+            "steps": 1_000_000,
+            "round_steps": 2500,
+            "report_every": 2500,
+            "hidden": [64, 64],
+            "gamma": 0.99,
+            "batch_size": 250,
+            "discriminator_updates_per_step": 0.02,
+        },
+    ),
+    "dagger": Method(
+        DAggerSettings,
+        "DAggerConfig",
+        "labels",
+        {"steps": 50_000, "round_steps": 500, "report_every": 500},
+    ),
+    "fail": Method(
+        FAILSettings,
+        "FAILConfig",
+        "observations",
+        {"steps": 1_000_000, "round_steps": 2500, "report_every": 2500, "hidden": [64]},
+    ),
+    "mobile": Method(
+        MobILESettings,
+        "MobILEConfig",
+        "observations",
+        FROM_SCRATCH
+        | {
+            "steps": 300_000,
+            "round_steps": 250,
+            "updates_per_step": 0.5,
+            "alpha": 0.01,
+            "policy_averaging": 0.01,
+        },
+    ),
+}

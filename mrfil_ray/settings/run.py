@@ -1,0 +1,107 @@
+"""The settings that every method has. A setting's docstring is its line in the reference."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+
+Count = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Layers = Annotated[
+    list[Annotated[int, Field(ge=1, le=8192)]],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(lambda sizes: sizes.split(",") if isinstance(sizes, str) else sizes),
+]
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
+]
+Role = Literal[
+    "observations",
+    "actions",
+    "next_observations",
+    "rewards",
+    "episode",
+    "step",
+    "done",
+    "terminals",
+    "timeouts",
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class DemoOptions(Settings):
+    """How demonstrations are read."""
+
+    demo_episodes: PositiveInt | None = None
+    """Keep only the first N episodes."""
+    keep_one_in: PositiveInt = 1
+    """Keep one transition in K."""
+    columns: dict[Role, Names] = {}
+    """Which columns of a table hold what, as in `{observations: [x, y], actions: [force]}`."""
+    episode_length: PositiveInt | None = None
+    """Where episodes were cut, for files that don't say. Default: the environment's time limit."""
+    action_units: Literal["auto", "env", "normalised"] = "auto"
+    """Whether actions are stored in the environment's units or in [-1, 1]. `auto` stops in doubt."""
+    keep_pauses: bool = False
+    """Learn from idle steps at the start of episodes too."""
+    trust_demos: bool = False
+    """Train even though the observations seem not to come from this environment."""
+
+
+class RunSettings(DemoOptions):
+    """What to train on, for how long, and how to measure it."""
+
+    algo: str = "mrfil"
+    """The method."""
+    task: str | None = None
+    """A bundled task: an environment, demonstrations and reference returns."""
+    env: str | None = None
+    """What `gymnasium.make` takes, `module:Id` included."""
+    env_args: dict[str, Any] = {}
+    """Keyword arguments for the environment."""
+    demos: str | None = None
+    """A file, a folder of files, or a local Minari dataset id."""
+    steps: Count = 25_000
+    """Environment steps to learn from, exactly."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Seeds the networks, the exploration and the environment."""
+    eval_episodes: Count | None = None
+    """Episodes per evaluation. Default: 10 for a task or a sweep, otherwise 3."""
+    eval_every: Count | None = None
+    """Steps between evaluations, 0 for only at the end. Default: 2,500 for a task or a sweep."""
+    expert_return: float | None = None
+    """The return that scores 1."""
+    random_return: float | None = None
+    """The return that scores 0."""
+    termination: Literal["auto", "failure", "success"] = "auto"
+    """What it means when an episode terminates. `auto` reads it from the demonstrations."""
+    max_episode_steps: PositiveInt | None = None
+    """A time limit. Default: the environment's, else twice the longest demonstration, or 1,000."""
+    state_noise: Amount = 0.0
+    """Standard deviation of Gaussian noise on every observation."""
+    state_noise_scale: Literal["relative", "absolute"] = "relative"
+    """`relative` measures the noise in each dimension's spread in the demonstrations."""
+    learn_between_episodes: bool = False
+    """Never pause in mid-episode: learn, evaluate and save between episodes only."""
+    round_steps: PositiveInt = 50
+    """Steps taken between rounds of learning."""
+    report_every: PositiveInt = 250
+    """Steps per iteration, which is one row of progress.csv."""
+    checkpoint_seconds: Amount = 60.0
+    """Time between checkpoints."""
+    hidden: Layers = [128, 128]
+    """Layer sizes of the actor and the critics."""
+    max_log_std: float = 0.0
+    """Upper limit of the policy's log standard deviation."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the learner runs. `auto` takes a GPU if there is one."""
+    threads: PositiveInt = 1
+    """Torch threads. More than one rarely helps networks of this size."""
+    bfloat16: bool = True
+    """Round the inputs of matrix products to bfloat16, on CPUs where that is faster."""
