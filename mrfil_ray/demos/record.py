@@ -1,0 +1,64 @@
+"""Recording a policy's episodes as demonstrations."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mrfil_ray.demos.assemble import Episode, from_episodes
+from mrfil_ray.demos.data import Demonstrations
+from mrfil_ray.demos.readers import npz
+from mrfil_ray.envs import EnvRecipe, FlatEnv
+from mrfil_ray.policies.load import Policy, load_policy
+from mrfil_ray.policies.rollout import EVALUATION_SEED, rollout
+from mrfil_ray.settings import RunSettings
+
+PILOT = 4
+"""Noise-free episodes that relative state noise is measured on."""
+
+
+def episodes(env: FlatEnv, policy: Policy, count: int, seed: int) -> Iterator[Episode]:
+    """With actions as the environment took them, inside its bounds."""
+    for start in np.random.default_rng(seed).choice(EVALUATION_SEED, count, replace=False):
+        seen, actions, rewards, terminated = rollout(env, policy, int(start))
+        taken = np.clip(actions, env.interface.low, env.interface.high)
+        known = np.array(rewards) if np.isfinite(rewards).all() else None
+        yield Episode(np.array(seen), taken, known, terminated)
+
+
+def gather(found: Iterable[Episode]) -> Demonstrations:
+    return from_episodes((f"episode {i}", episode) for i, episode in enumerate(found))
+
+
+def record_to(
+    path: Path,
+    recipe: EnvRecipe,
+    expert: str,
+    count: int,
+    settings: RunSettings,
+    sample: bool = False,
+    progress: Callable[[Iterator[Episode]], Iterable[Episode]] = iter,
+) -> Demonstrations:
+    """Whole episodes are saved even if a later one fails or is interrupted."""
+    recipe = replace(recipe, time_limit=settings.max_episode_steps or recipe.time_limit)
+    found: list[Episode] = []
+    with recipe.make() as env:
+        policy = load_policy(expert, env, sample, settings.seed)
+        if settings.state_noise:
+            env.noise, spread = None, np.ones(env.interface.states)
+            if settings.state_noise_scale == "relative":
+                spread = spread_of(gather(episodes(env, policy, min(count, PILOT), settings.seed)))
+            env.noise = (settings.state_noise * spread).astype(np.float32)
+        try:
+            for episode in progress(episodes(env, policy, count, settings.seed)):
+                found.append(episode)
+        finally:
+            if found:
+                npz.write(demos := gather(found).thinned(settings.keep_one_in), path)
+    return demos
+
+
+def spread_of(demos: Demonstrations) -> np.ndarray:
+    """What relative state noise is a share of."""
+    return np.asarray(demos.observations[demos.sample()].std(0, dtype=np.float64))

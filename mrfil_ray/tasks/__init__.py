@@ -1,0 +1,54 @@
+"""The bundled tasks: an environment, demonstrations and reference returns."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mrfil_ray.errors import UserError
+from mrfil_ray.settings.resolve import suggest
+
+FOLDER = Path(__file__).parent
+PAPER_NOISE = 0.2
+
+
+@cache
+def tasks() -> dict[str, dict[str, Any]]:
+    return dict(yaml.safe_load((FOLDER / "tasks.yaml").read_bytes()))
+
+
+def with_task(given: dict[str, Any]) -> dict[str, Any]:
+    """`given`, with its task's settings beneath it and `demos` left to `task_demos`."""
+    name = given.get("task")
+    if name is None:
+        return given
+    if not isinstance(name, str) or name not in tasks():
+        raise UserError(f"Unknown task '{name}'. {suggest(name, tasks())}")
+    task = tasks()[name]
+    if given.get("env") not in (None, task["env"]):
+        raise UserError(f"The task {name} runs on {task['env']}. Give a task or an env, not both.")
+    expert = task["noisy_expert_return" if is_noisy(given) else "expert_return"]
+    own_args = given.get("env_args")
+    return {
+        "expert_return": expert,
+        "random_return": task["random_return"],
+        **given,
+        "env": task["env"],
+        "env_args": task["env_args"] | own_args
+        if isinstance(own_args, dict)
+        else own_args or task["env_args"],
+    }
+
+
+def is_noisy(given: dict[str, Any]) -> bool:
+    """Whether the task was also recorded, and its expert measured, under the noise asked for."""
+    return (
+        given.get("state_noise") == PAPER_NOISE
+        and given.get("state_noise_scale", "relative") == "relative"
+        and "noisy_expert_return" in tasks()[given["task"]]
+    )
+
+
+def task_demos(given: dict[str, Any]) -> Path:
+    return FOLDER / f"{given['task']}{'-noisy' if is_noisy(given) else ''}.npz"
