@@ -1,0 +1,1 @@
+"""The maths of every method, in torch alone."""

@@ -1,0 +1,49 @@
+"""Behaviour cloning."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from mrfil_ray.learning.agent import Agent, Phase
+from mrfil_ray.learning.descent import Metrics, Progress, fit
+from mrfil_ray.learning.networks import Actor
+from mrfil_ray.learning.replay import Batch, Steps
+from mrfil_ray.learning.units import Units
+
+if TYPE_CHECKING:
+    from mrfil_ray.settings import CloningSettings
+
+
+def cloning_loss(actor: Actor, batch: Batch, units: Units, log_std: float) -> Tensor:
+    """Squared error of the action, and a pull towards the exploration noise to start from."""
+    mean, now = actor.net(batch.s).chunk(2, 1)
+    error = (mean.tanh() - batch.a).square().mean() / units.action_spread.square().mean()
+    return 0.5 * error + 0.1 * (now - log_std).square().mean()
+
+
+def clone(agent: Agent, settings: CloningSettings, progress: Progress) -> Metrics:
+    """Fit the agent's actor to the demonstrated actions."""
+
+    def loss() -> Tensor:
+        batch = agent.units.draw(agent.demos, 128)
+        return cloning_loss(agent.actor, batch, agent.units, settings.initial_log_std)
+
+    updates = fit_length(settings.bc_updates, agent.demos)
+    agent.tally.add(bc_loss=fit(agent.actor, loss, 1e-3, updates, progress))
+    return agent.tally.take()
+
+
+def fit_length(updates: int | None, demos: Steps) -> int:
+    """As set or, by default, 1,500 updates and more for ample demonstrations."""
+    return updates or int(min(max(1500, demos.count / 4), 20_000))
+
+
+class Cloning(Agent):
+    def __init__(self, settings: CloningSettings, units: Units, actor: Actor, demos: Steps) -> None:
+        super().__init__(settings, units, actor, demos)
+        self.settings = settings
+
+    def phases(self) -> dict[str, Phase]:
+        return {"cloning": lambda progress: clone(self, self.settings, progress)}

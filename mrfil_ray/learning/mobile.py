@@ -1,0 +1,86 @@
+"""MobILE: match the expert's states inside learned dynamics, with a bonus for their doubt."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from mrfil_ray.learning.descent import Metrics
+from mrfil_ray.learning.dynamics import Dynamics
+from mrfil_ray.learning.kernel import bandwidth
+from mrfil_ray.learning.mbsr import branches
+from mrfil_ray.learning.networks import Actor
+from mrfil_ray.learning.replay import Ring, Steps
+from mrfil_ray.learning.sac import SoftActorCritic
+from mrfil_ray.learning.units import Units
+
+if TYPE_CHECKING:
+    from mrfil_ray.settings import MobILESettings
+
+
+class MobILE(SoftActorCritic):
+    frequencies: Tensor
+    shifts: Tensor
+    expert_mean: Tensor
+
+    def __init__(self, settings: MobILESettings, units: Units, actor: Actor, demos: Steps) -> None:
+        super().__init__(settings, units, actor, demos)
+        self.settings, self.ends_in_success = settings, settings.termination == "success"
+        self.models = Dynamics(units, settings.model_hidden, settings.ensemble_size)
+        self.imagined = Ring(50_000, units.states, units.actions, saved=True)
+        shown = units.draw(demos, 8000).s2
+        width = bandwidth(shown, settings.bandwidth_quantile)
+        self.register_buffer("frequencies", torch.randn(units.states, settings.features) / width)
+        self.register_buffer("shifts", 2 * math.pi * torch.rand(settings.features))
+        self.register_buffer("expert_mean", self.features(shown).mean(0))
+
+    def features(self, s: Tensor) -> Tensor:
+        scale = math.sqrt(2 / len(self.shifts))
+        return torch.addmm(self.shifts, s, self.frequencies).cos_().mul_(scale)
+
+    @torch.no_grad()
+    def disagreement(self, s: Tensor, a: Tensor) -> Tensor:
+        """The largest distance between any two models' predictions."""
+        changes = self.models.outputs(s, a)[0]
+        return torch.stack([(changes - one).norm(dim=2).amax(0) for one in changes[1:]]).amax(0)
+
+    def step_model(self, s: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row follows a model picked at random."""
+        s2, ending = self.models(s, a)
+        rows = torch.arange(len(s), device=s.device)
+        picked = torch.randint_like(rows, len(s2))
+        return s2[picked, rows], ending[picked, rows]
+
+    def learn(self, count: int) -> Metrics:
+        settings = self.settings
+        for _ in range(math.ceil(count * settings.model_updates_per_step)):
+            self.tally.add(model_loss=self.models.update(self.real.sample(256)))
+
+        s = self.real.sample(max(5, 20 * count // settings.branch_length)).s
+        s[::5] = self.units.draw(self.demos, len(s[::5])).s
+        rows = branches(self.actor, self.step_model, s, settings.branch_length)
+        # The bonus is kept with each row. The discriminator's part is added when it is drawn.
+        most = self.disagreement(*self.real.sample(1000)[:2]).max()
+        bonus = (self.disagreement(rows.s, rows.a) / most).clamp(max=1)
+        self.imagined.add(rows._replace(r=bonus))
+
+        newest = self.real.newest(min(settings.memory_steps, len(self.real)))
+        self.learner_mean = self.features(newest.s2).mean(0)
+        self.tally.add(bonus=bonus.mean(), ipm=(self.expert_mean - self.learner_mean).norm())
+        return super().learn(count)
+
+    def batches(self, count: int) -> Tensor:
+        settings = self.settings
+        rows = self.imagined.sample(count * settings.batch_size)
+        witness = self.expert_mean - self.learner_mean
+        # 1 on average over the expert's states and 0 over the learner's, however close they are.
+        closeness = (
+            self.features(rows.s2) @ witness - self.learner_mean @ witness
+        ) / witness.square().sum()
+        reward = (1 - settings.bonus) * (1 + closeness.clamp(-1, 3)) / 2 + settings.bonus * rows.r
+        if self.ends_in_success:
+            reward = reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
+        return rows._replace(r=reward).rows().unflatten(0, (count, -1))
