@@ -1,0 +1,24 @@
+"""Starting Ray, or joining a cluster."""
+
+from typing import Any
+
+import ray
+
+from mrfil_ray.algorithms.ray_private import loopback_only
+from mrfil_ray.errors import UserError
+
+
+def connect(address: str | None = None, dashboard: bool = False, **options: Any) -> str | None:
+    """Join the cluster at `address`, or start a Ray that stays on this machine's loopback.
+
+    Does nothing if Ray is up already. `options` go to `ray.init`. Returns the dashboard's address.
+    """
+    if ray.is_initialized():
+        return None
+    if address:
+        try:
+            return ray.init(address, **options).dashboard_url
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise UserError(f"Cannot join the Ray cluster at '{address}': {error}") from None
+    with loopback_only(dashboard):
+        return ray.init("local", include_dashboard=dashboard, **options).dashboard_url

@@ -1,0 +1,140 @@
+"""GAIL on RLlib's own PPO, with the discriminator's reward in place of the environment's."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+
+from mrfil_ray.algorithms.base import ImitationAlgorithm
+from mrfil_ray.algorithms.config import ImitationConfig
+from mrfil_ray.algorithms.learner import AgentLearner
+from mrfil_ray.algorithms.module import Columnar, PolicyModule
+from mrfil_ray.algorithms.runner import Order
+from mrfil_ray.errors import RunError
+from mrfil_ray.learning import gail
+from mrfil_ray.learning.agent import Arrays, arrays, load_arrays
+from mrfil_ray.learning.descent import Descent, Metrics
+from mrfil_ray.learning.networks import MLP
+from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.plan import Plan
+from mrfil_ray.settings import GAILSettings
+
+LOSSES = {"policy_loss": "actor_loss", "vf_loss": "critic_loss", "entropy": "entropy"}
+
+
+class PPOModule(PolicyModule, ValueFunctionAPI):
+    """PPO works on the Gaussian before its tanh, with one spread for all states."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.action_dist_cls = TorchDiagGaussian
+        self.critic = MLP([self.units.states, *self.plan.settings.hidden, 1])
+        with torch.no_grad():
+            weight, bias = self.actor.net.layers[-1]
+            weight.mul_(0.01)[:, self.units.actions :] = 0
+            bias.zero_()[:, self.units.actions :] = -0.5
+
+    def gaussian(self, batch: Columnar) -> tuple[torch.Tensor, torch.Tensor]:
+        mean = self.actor.net(self.units.state(batch[Columns.OBS]))[:, : self.units.actions]
+        return mean, self.actor.net.layers[-1][1][:, self.units.actions :].expand_as(mean)
+
+    def _forward_train(self, batch: Columnar, **kwargs: Any) -> Columnar:
+        return {Columns.ACTION_DIST_INPUTS: torch.cat(self.gaussian(batch), 1)}
+
+    def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
+        mean, log_std = self.gaussian(batch)
+        noise = torch.randn_like(mean)
+        raw = torch.addcmul(mean, log_std.exp(), noise)
+        return {
+            Columns.ACTIONS: raw,
+            Columns.ACTIONS_FOR_ENV: self.units.env_action(raw.tanh()),
+            Columns.ACTION_DIST_INPUTS: torch.cat([mean, log_std], 1),
+            Columns.ACTION_LOGP: -(0.5 * noise.square() + log_std + math.log(2 * math.pi) / 2).sum(
+                1
+            ),
+        }
+
+    def compute_values(self, batch: Columnar, embeddings: Any = None) -> torch.Tensor:
+        return self.critic(self.units.state(batch[Columns.OBS]))[:, 0]  # type: ignore[no-any-return]
+
+
+class GAILLearner(AgentLearner, PPOTorchLearner):
+    compute_loss_for_module = PPOTorchLearner.compute_loss_for_module
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        module: Any = self.module[module_id].unwrapped()
+        with torch.device(self.device):
+            self.ppo = torch.nn.ModuleDict({"critic": module.critic})
+            self.ppo["descent"] = descent = Descent(
+                [*module.actor.parameters(), *module.critic.parameters()], config.lr
+            )
+        self.register_optimizer(
+            module_id=module_id, optimizer=descent.optimiser, params=descent.trained
+        )
+
+    def arrays(self) -> Arrays:
+        return super().arrays() | {f"ppo.{name}": value for name, value in arrays(self.ppo).items()}
+
+    def restore(self, state: Arrays) -> None:
+        load_arrays(
+            self.ppo, {k.removeprefix("ppo."): v for k, v in state.items() if k.startswith("ppo.")}
+        )
+        super().restore({k: v for k, v in state.items() if not k.startswith("ppo.")})
+
+
+class GAILConfig(ImitationConfig, PPOConfig):  # type: ignore[misc]
+    algo = "gail"
+    agent_class = gail.GAIL
+    module_class = PPOModule
+
+    def bound(self, plan: Plan, folder: RunFolder) -> Self:
+        config, settings = super().bound(plan, folder), plan.settings
+        assert isinstance(settings, GAILSettings)
+        config.gamma, config.lambda_, config.lr = (
+            settings.gamma,
+            settings.gae_lambda,
+            settings.actor_lr,
+        )
+        config.clip_param, config.use_kl_loss, config.grad_clip = settings.ppo_clip, False, 1.0
+        config.grad_clip_by, config.log_gradients = "global_norm", False
+        return config
+
+    def get_default_learner_class(self) -> type[GAILLearner]:
+        return GAILLearner
+
+
+class GAIL(ImitationAlgorithm, config=GAILConfig):
+    def order(self, order: Order) -> Order:
+        return order._replace(keep_episodes=True)
+
+    def learn(self, rows: np.ndarray, episodes: list[Any]) -> Metrics:
+        """PPO needs the densities that it acted with, so steps from before a resume skip it."""
+        metrics, settings = super().learn(rows, episodes), self.learner.agent.settings
+        if not episodes or len(rows) < min(settings.batch_size, settings.round_steps):
+            return metrics
+        with self.learner.computing("ppo", self.state.env_steps):
+            rewards = np.split(
+                self.learner.agent.rewards(), np.cumsum([len(e) for e in episodes])[:-1]
+            )
+            for episode, new in zip(episodes, rewards, strict=True):
+                episode.set_rewards(new_data=list(new))
+            (results,) = self.learner_group.update(  # type: ignore[union-attr]
+                episodes=[episode.to_numpy() for episode in episodes],
+                num_epochs=settings.ppo_epochs,
+                minibatch_size=settings.batch_size,
+                shuffle_batch_per_epoch=True,
+            )
+        losses = {
+            ours: float(results[DEFAULT_MODULE_ID][theirs].peek())
+            for theirs, ours in LOSSES.items()
+        }
+        if not np.isfinite(list(losses.values())).all():
+            raise RunError(f"Learning diverged: PPO's losses are {losses}. Lower the rates.")
+        return metrics | losses

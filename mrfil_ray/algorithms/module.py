@@ -1,0 +1,78 @@
+"""The RLModule that env runners act with, and the two connectors around it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.torch import TorchRLModule
+
+from mrfil_ray.learning.networks import Actor
+from mrfil_ray.learning.units import Units
+from mrfil_ray.policies.onnx_graph import Network
+from mrfil_ray.runs.plan import Plan
+
+Columnar = dict[str, Any]
+
+
+class PolicyModule(TorchRLModule):
+    """Raw observations in, actions in the environment's units out.
+
+    It holds only what acting needs. Critics and models are the Learner's, and stay out of syncs.
+    """
+
+    def setup(self) -> None:
+        self.plan: Plan = self.model_config["plan"]
+        interface = self.plan.interface
+        self.units = Units(interface.states, interface.low, interface.high)
+        self.actor, self.policy = self.make_actor(), self.make_actor()
+
+    def make_actor(self) -> Any:
+        settings = self.plan.settings
+        return Actor(self.units.states, self.units.actions, settings.hidden, settings.max_log_std)
+
+    def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
+        a = self.policy.mode(self.units.state(batch[Columns.OBS]))
+        return {Columns.ACTIONS: self.units.env_action(a)}
+
+    def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
+        a = self.actor.sample(self.units.state(batch[Columns.OBS]))
+        if not self.units.fitted:  # Nothing has been learned yet.
+            a = torch.empty_like(a).uniform_(-1, 1)
+        return {Columns.ACTIONS: self.units.env_action(a)}
+
+    def network(self) -> Network:
+        """The policy as plain arrays, for export."""
+
+        def array(tensor: torch.Tensor) -> np.ndarray:
+            return tensor.detach().cpu().numpy()
+
+        units = self.units
+        return Network(
+            [(array(weight), array(bias)) for weight, bias in self.policy.net.layers],
+            array(units.low),
+            array(units.high),
+            mean=array(units.mean),
+            gain=array(units.gain),
+            state_limit=float(units.limit),
+            max_log_std=self.plan.settings.max_log_std,
+        )
+
+
+# RLlib's stock pipelines have a dozen pieces for batches, agents and memory, each of them timed.
+# With one environment and no memory, these two do the same in a fraction of the time.
+
+
+class Observe(ConnectorV2):
+    def __call__(self, *, episodes: list[Any], **kwargs: Any) -> Columnar:  # type: ignore[override]
+        (episode,) = episodes
+        return {
+            Columns.OBS: torch.from_numpy(episode.get_observations(-1)[None]),
+            Columns.T: episode.t,
+        }
+
+
+class Act(ConnectorV2):
+    def __call__(self, *, batch: Columnar, **kwargs: Any) -> Columnar:  # type: ignore[override]
+        return {name: column.numpy() for name, column in batch.items()}

@@ -1,0 +1,85 @@
+"""MRFIL as an RLlib algorithm: the shared loop, with the reward-model actor beside it."""
+
+from typing import Any
+
+import numpy as np
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from mrfil_ray.algorithms.base import ImitationAlgorithm
+from mrfil_ray.algorithms.config import ImitationConfig
+from mrfil_ray.algorithms.reward_actor import RewardModel
+from mrfil_ray.learning import mrfil
+from mrfil_ray.learning.agent import arrays, load_arrays
+from mrfil_ray.learning.descent import Metrics
+
+REWARD = "reward"
+LEVELS = np.linspace(0.025, 0.975, 20)
+"""The quantiles of the variance that summary.json keeps."""
+
+
+class MRFILConfig(ImitationConfig):
+    """`imitation(algo="mrfil-paper")` picks the paper's preset."""
+
+    algo = "mrfil"
+    agent_class = mrfil.MRFIL
+
+
+class MRFIL(ImitationAlgorithm, config=MRFILConfig):
+    def start_helpers(self) -> None:
+        self.start_reward_actor()
+        self.exits.callback(lambda: ray.kill(self.reward_actor))
+        # The fit goes on beside cloning and m0. After a resume it only reads its earlier result.
+        self.fitting = self.reward_actor.fit.remote(self.folder.demos_folder())
+        self.variances = np.zeros(0)
+
+    def start_reward_actor(self) -> None:
+        """On this node, within the trial's own share of the CPUs."""
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor: Any = ray.remote(num_cpus=0)(RewardModel).options(scheduling_strategy=here)
+        interface = self.plan.interface
+        self.reward_actor = actor.remote(
+            self.settings, interface.states, interface.low, interface.high
+        )
+
+    def phases(self) -> list[str]:
+        *before, mbsr = super().phases()
+        return [*before, REWARD, mbsr]
+
+    def run_phase(self, name: str) -> Metrics:
+        if name != REWARD:
+            metrics = super().run_phase(name)
+            corollary = {
+                k.removeprefix("corollary_"): v for k, v in metrics.items() if "corollary_" in k
+            }
+            self.state.notes |= {"corollary": corollary} if corollary else {}
+            return metrics
+        try:
+            frozen = ray.get(self.fitting)
+        except ray.exceptions.RayActorError:
+            self.start_reward_actor()
+            frozen = ray.get(self.reward_actor.fit.remote(self.folder.demos_folder()))
+        reward = self.learner.agent.reward
+        load_arrays(reward, frozen)
+        expert = np.quantile(frozen["held_out"], LEVELS).tolist()
+        self.state.notes["variance"] = {"threshold": float(reward.threshold), "expert": expert}
+        return {"threshold": float(reward.threshold), "variance_expert": float(np.median(expert))}
+
+    def restored(self) -> None:
+        if REWARD in self.state.phases:
+            self.reward_actor.load.remote(arrays(self.learner.agent.reward))
+
+    def signal(self, rows: np.ndarray) -> np.ndarray:
+        pairs = rows["observation"], rows["action"]
+        try:
+            rewards, variance = ray.get(self.reward_actor.score.remote(*pairs))
+        except ray.exceptions.RayActorError:  # The learner's frozen copy is all that it held.
+            self.start_reward_actor()
+            self.restored()
+            rewards, variance = ray.get(self.reward_actor.score.remote(*pairs))
+        self.variances = np.concatenate([self.variances, variance])[-2000:]
+        self.state.notes["variance"]["learner"] = np.quantile(self.variances, LEVELS).tolist()
+        self.report(
+            {"reward": float(rewards.mean()), "variance_learner": float(np.median(variance))}
+        )
+        return np.asarray(rewards)

@@ -1,0 +1,48 @@
+"""The methods that need nothing of RLlib beyond the shared loop."""
+
+import numpy as np
+
+from mrfil_ray.algorithms.base import ImitationAlgorithm
+from mrfil_ray.algorithms.config import ImitationConfig
+from mrfil_ray.learning import cloning, expert, mobile, sam
+
+
+class BCConfig(ImitationConfig):
+    algo = "bc"
+    agent_class = cloning.Cloning
+
+
+class BC(ImitationAlgorithm, config=BCConfig):
+    """Behaviour cloning."""
+
+
+class SAMConfig(ImitationConfig):
+    """`imitation(algo="sam-bc")` starts from BC and adds the supervised term."""
+
+    algo = "sam"
+    agent_class = sam.SAM
+
+
+class SAM(ImitationAlgorithm, config=SAMConfig):
+    """Off-policy GAIL."""
+
+
+class MobILEConfig(ImitationConfig):
+    algo = "mobile"
+    agent_class = mobile.MobILE
+
+
+class MobILE(ImitationAlgorithm, config=MobILEConfig):
+    """Model-based imitation from observations alone."""
+
+
+class SACExpertConfig(ImitationConfig):
+    algo = "sac"
+    agent_class = expert.Expert
+
+
+class SACExpert(ImitationAlgorithm, config=SACExpertConfig):
+    """SAC on the environment's reward: the one method that sees it."""
+
+    def signal(self, rows: np.ndarray) -> np.ndarray:
+        return rows["reward"]

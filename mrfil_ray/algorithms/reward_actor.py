@@ -1,0 +1,76 @@
+"""The reward-model actor: it fits the ensemble once, and from then on only scores."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from mrfil_ray import files
+from mrfil_ray.learning.agent import Arrays, arrays, load_arrays
+from mrfil_ray.learning.arithmetic import computing, stream
+from mrfil_ray.learning.ensemble import EnsembleReward
+from mrfil_ray.learning.replay import Steps
+from mrfil_ray.learning.units import Units
+from mrfil_ray.settings import MRFILSettings
+
+SHAPES_THE_FIT = (
+    "seed",
+    "held_out_share",
+    "ensemble_size",
+    "ensemble_hidden",
+    "ensemble_updates",
+    "bfloat16",
+)
+
+
+class RewardModel:
+    """This module imports neither RLlib nor an environment, so the actor starts quickly."""
+
+    def __init__(
+        self, settings: MRFILSettings, states: int, low: np.ndarray, high: np.ndarray
+    ) -> None:
+        self.settings = settings
+        with computing(stream(settings.seed, "ensemble"), 1, False):
+            self.reward = EnsembleReward(settings, Units(states, low, high))
+
+    def fit(self, demos: Path) -> Arrays:
+        """Returns the frozen model. Trials on one copy of the demonstrations share one fit."""
+        settings, reward = self.settings, self.reward
+        facts = (
+            [getattr(settings, name) for name in SHAPES_THE_FIT],
+            reward.units.low.tolist(),
+            reward.units.high.tolist(),
+        )
+        shared = demos / f"ensemble-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.npz"
+        with FileLock(demos / f".{shared.stem}.lock"):
+            if shared.exists():
+                with np.load(shared) as stored:
+                    load_arrays(reward, dict(stored))
+            else:
+                steps = Steps(
+                    *(np.asarray(np.load(demos / f"{n}.npy", mmap_mode="r")) for n in Steps._fields)
+                )
+                with computing(stream(settings.seed, "reward"), 1, settings.bfloat16):
+                    reward.units.fit(steps)
+                    reward.fit(steps)
+                state: dict[str, Any] = arrays(reward)
+                with files.replacing(shared) as file:
+                    np.savez(file, **state)
+        reward.set_threshold()
+        return arrays(reward)
+
+    def load(self, state: Arrays) -> None:
+        load_arrays(self.reward, state)
+
+    @torch.no_grad()
+    def score(self, observations: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rewards and variances. A round at a time, so that a resumed run gets the same bits."""
+        units, size = self.reward.units, self.settings.round_steps
+        with computing(0, 1, self.settings.bfloat16):
+            s, a = units.state(units.tensor(observations)), units.action(units.tensor(actions))
+            variance = torch.cat(list(map(self.reward.variance, s.split(size), a.split(size))))
+            rewards = torch.cat([self.reward.of_variance(part) for part in variance.split(size)])
+        return rewards.numpy(), variance.numpy()

@@ -1,0 +1,61 @@
+"""RLlib's env runner, taking exact numbers of steps on the journalled environment."""
+
+import random
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+from mrfil_ray.errors import RunError
+from mrfil_ray.learning.arithmetic import computing, stream
+from mrfil_ray.runs.journal import Journal
+
+
+class Order(NamedTuple):
+    """What to take in one round."""
+
+    steps: int
+    most: int
+    """More than `steps` lets the episode in progress finish."""
+    seed: int
+    expert_share: float = 0.0
+    cut: int | None = None
+    restart: bool = False
+    keep_episodes: bool = False
+
+
+class Taken(NamedTuple):
+    rows: np.ndarray
+    episodes: list[Any]
+    metrics: Any
+
+
+class JournalRunner(SingleAgentEnvRunner):
+    @property
+    def journal(self) -> Journal:
+        env: Any = self.env.unwrapped.envs[0]  # type: ignore[union-attr]
+        while not isinstance(env, Journal):
+            env = env.env
+        return env
+
+    def take(self, order: Order) -> Taken:
+        journal, seed = self.journal, stream(order.seed, self.worker_index or 0)
+        journal.rng, journal.cut = np.random.default_rng(seed), order.cut
+        journal.expert_share = order.expert_share
+        # For environments, and parts of RLlib, that draw from the global generators.
+        random.seed(seed)
+        np.random.seed(seed)
+        restart = order.restart and bool(journal.seeded and not journal.at_episode_end)
+        try:
+            with computing(seed, threads=1, bfloat16=False), torch.inference_mode():
+                episodes = self.sample(num_timesteps=order.steps, force_reset=restart)
+                while len(journal.rows) < order.most and not journal.at_episode_end:
+                    episodes += self.sample(num_timesteps=1)
+        except RuntimeError as error:
+            # RLlib wraps whatever the environment raised in an error with no message.
+            cause = error.__cause__
+            if cause is None or isinstance(cause, RunError | OSError):
+                raise cause or error from None
+            raise RunError(f"The environment raised {type(cause).__name__}: {cause}") from cause
+        return Taken(journal.drain(), episodes if order.keep_episodes else [], self.get_metrics())

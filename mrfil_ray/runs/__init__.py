@@ -1,0 +1,1 @@
+"""A run apart from Ray: its checked plan, and the folder that it writes."""

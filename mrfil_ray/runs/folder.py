@@ -1,0 +1,167 @@
+"""A run's folder: config.yaml, the stored demonstrations and checkpoints."""
+
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from mrfil_ray import files
+from mrfil_ray.demos import Demonstrations
+from mrfil_ray.demos.data import ROWS
+from mrfil_ray.envs import EnvRecipe, Interface
+from mrfil_ray.errors import UserError
+from mrfil_ray.runs.plan import Plan
+from mrfil_ray.settings import resolve
+
+FORMAT_VERSION = 1
+KEPT_CHECKPOINTS = 2
+PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
+BOUNDS = ("observation_low", "observation_high", "low", "high")
+FACTS = ("format_version", "demos_digest", "demos_return", "demos_copy", "environment", "versions")
+"""The keys of config.yaml that are no settings."""
+DEMOS = "demonstrations"
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES}
+
+
+def plain(values: Any) -> Any:
+    """As YAML and JSON can hold it. An object from Python leaves only its type's name."""
+
+    def stand_in(value: Any) -> Any:
+        return (
+            value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__} from Python>"
+        )
+
+    return json.loads(json.dumps(values, default=stand_in))
+
+
+def store_demos(demos: Demonstrations, folder: Path) -> None:
+    """As .npy files, which every process on a machine maps into one shared copy."""
+    for name in ROWS[:5]:
+        if not (path := folder / f"{name}.npy").exists():
+            with files.replacing(path) as file:
+                np.save(file, getattr(demos, name))
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "config.yaml").exists()
+
+    @property
+    def transitions(self) -> Path:
+        return self.path / "transitions"
+
+    def check_free(self) -> None:
+        if self.exists:
+            raise UserError(f"{self.path} holds a run already. Give --resume, or another --out.")
+        if self.path.is_file() or any(not p.name.startswith(".") for p in self.path.glob("*")):
+            raise UserError(f"{self.path} exists and is not empty. Choose another --out.")
+
+    def create(self, plan: Plan, demos: Demonstrations | None, shared: Path | None = None) -> None:
+        """`shared` is where a sweep keeps the demonstrations of all its trials."""
+        self.check_free()
+        store = shared / demos.digest[:16] if shared and demos else self.path / DEMOS
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if demos:
+                store_demos(demos, store)
+            self.write_plan(plan, os.path.relpath(store, self.path) if demos else None)
+        except BaseException as error:
+            shutil.rmtree(self.path / DEMOS, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
+            raise
+
+    def write_plan(self, plan: Plan, demos_copy: str | None) -> None:
+        interface = plan.interface
+        config = {
+            "format_version": FORMAT_VERSION,
+            **plain(plan.settings.model_dump()),
+            "demos_digest": plan.demos_digest,
+            "demos_return": plan.demos_return,
+            "demos_copy": demos_copy,
+            "environment": {
+                **{name: getattr(interface, name).tolist() for name in BOUNDS},
+                "layout": interface.layout,
+                "own_time_limit": interface.time_limit,
+                "time_limit": plan.recipe.time_limit,
+                "noise": plan.recipe.noise,
+            },
+            "versions": versions(),
+        }
+        text = yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None)
+        files.write(self.path / "config.yaml", text)
+
+    def config(self) -> dict[str, Any]:
+        if not self.exists:
+            raise UserError(f"{self.path} is not a run's folder: it has no config.yaml.")
+        try:
+            config = dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
+            found = config["format_version"]
+        except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{self.path / 'config.yaml'} is damaged ({error}).") from None
+        if found != FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {found}. Upgrade mrfil-ray to open it."
+            )
+        return config
+
+    def plan(self, changes: Mapping[str, Any] = {}) -> Plan:
+        config = self.config()
+        settings = resolve({k: v for k, v in config.items() if k not in FACTS} | dict(changes))
+        facts = config["environment"]
+        low, high, *actions = (np.array(facts[name], np.float32) for name in BOUNDS)
+        interface = Interface(
+            low, high, actions[0], actions[1], facts["layout"], facts["own_time_limit"]
+        )
+        recipe = EnvRecipe(
+            str(settings.env), settings.env_args, facts["time_limit"], facts["noise"]
+        )
+        return Plan(settings, recipe, interface, config["demos_digest"], config["demos_return"])
+
+    def demos_folder(self) -> Path | None:
+        copy = self.config()["demos_copy"]
+        return copy and Path(os.path.normpath(self.path / copy))
+
+    def demos(self) -> list[np.ndarray]:
+        """The five columns that methods learn from, mapped from disk. Empty if there are none."""
+        if (folder := self.demos_folder()) is None:
+            return [np.zeros((0, 0), np.float32)] * 3 + [np.zeros(0, bool)] * 2
+        if not folder.is_dir():
+            raise UserError(f"The run's copy of its demonstrations, {folder}, is missing.")
+        return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ROWS[:5]]
+
+    def checkpoints(self) -> list[Path]:
+        return sorted((self.path / "checkpoints").glob("[0-9]*.npz"))
+
+    def save_checkpoint(self, number: int, arrays: Mapping[str, Any]) -> None:
+        with files.replacing(self.path / "checkpoints" / f"{number:06d}.npz") as file:
+            np.savez(file, **arrays)
+        for old in self.checkpoints()[:-KEPT_CHECKPOINTS]:
+            old.unlink()
+
+    def load_checkpoint(self) -> dict[str, np.ndarray] | None:
+        """The newest that is whole. With none, the recorded steps are learned from again."""
+        for path in reversed(self.checkpoints()):
+            try:
+                with path.open("rb") as file:
+                    return dict(np.load(file))
+            except (zipfile.BadZipFile, ValueError, EOFError):
+                path.rename(path.with_suffix(".damaged"))
+        return None

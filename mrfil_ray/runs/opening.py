@@ -1,0 +1,90 @@
+"""Starting a run in a folder, or going on with the one that is there."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mrfil_ray.errors import UserError
+from mrfil_ray.runs.folder import RunFolder, plain
+from mrfil_ray.runs.journal import count_rows
+from mrfil_ray.runs.plan import Material, Plan, prepare, split_given
+
+MAY_CHANGE = (
+    "steps",
+    "eval_episodes",
+    "eval_every",
+    "expert_return",
+    "random_return",
+    "report_every",
+    "checkpoint_seconds",
+    "learn_between_episodes",
+    "device",
+    "threads",
+    "expert",
+)
+
+
+def open_run(folder: RunFolder, given: Mapping[str, Any], resume: bool) -> Plan:
+    if resume and folder.exists:
+        with locked(folder):
+            return resumed(folder, given)
+    if resume and not (given.get("env") or given.get("task")):
+        raise UserError(f"There is no run to resume in {folder.path}.")
+    folder.check_free()
+    plan, demos = prepare(given)
+    folder.create(plan, demos)
+    return plan
+
+
+@contextmanager
+def locked(folder: RunFolder, patience: float = 2) -> Iterator[None]:
+    """Held while a process trains. The system lets go of it when that process dies."""
+    held = FileLock(folder.path / ".lock", timeout=patience, thread_local=False)
+    try:
+        held.acquire()
+    except Timeout:
+        raise UserError(f"Another process is training in {folder.path}. Stop it first.") from None
+    try:
+        yield
+    finally:
+        held.release()
+
+
+def resumed(
+    folder: RunFolder, given: Mapping[str, Any], cache: dict[str, Material] | None = None
+) -> Plan:
+    stored = folder.plan()
+    old = plain(stored.settings.model_dump())
+    given = {
+        name: value
+        for name, value in given.items()
+        if not isinstance(value, str) or value != "auto" or name in MAY_CHANGE
+    }
+    settings, source, factory = split_given({"algo": old["algo"], **given})
+    new = plain(settings.model_dump())
+    for name in given.keys() - {*MAY_CHANGE, "demos"}:
+        if new[name] is not None and new[name] != old.get(name):
+            raise UserError(
+                f"The run in {folder.path} has {name}={old.get(name)}, not {new[name]}. "
+                "Resume it as it was, or start another with a new --out."
+            )
+    plan = folder.plan({name: new[name] for name in given if name in MAY_CHANGE})
+    args = settings.env_args if "env_args" in given else plan.recipe.args
+    plan = replace(plan, recipe=replace(plan.recipe, args=args, factory=factory))
+    if factory is None and " from Python>" in f"{old['env']}{args}":
+        raise UserError(f"The environment of {folder.path} was given from Python. Give it again.")
+    if given.get("demos") is not None and stored.demos_digest:
+        again = {**old, **given, "demos": source, "env": factory or old["env"], "env_args": args}
+        if prepare(again, cache)[0].demos_digest != stored.demos_digest:
+            raise UserError(
+                f"These demonstrations differ from the ones that {folder.path} was started with. "
+                "Leave out --demos to go on with its own copy, or start another run."
+            )
+    if (taken := count_rows(folder.transitions, plan)[0]) > plan.settings.steps:
+        raise UserError(f"The run has taken {taken:,} steps already, more than --steps.")
+    if plan.settings != stored.settings:
+        folder.write_plan(plan, folder.config()["demos_copy"])
+    return plan

@@ -1,0 +1,210 @@
+"""Everything about a run that can be settled and checked before Ray starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfil_ray.demos import Demonstrations
+from mrfil_ray.demos.behaviour import ends_in_success
+from mrfil_ray.demos.findings import Finding, load_for
+from mrfil_ray.demos.record import spread_of
+from mrfil_ray.envs import EnvRecipe, Interface
+from mrfil_ray.envs.make import DEFAULT_TIME_LIMIT
+from mrfil_ray.errors import UserError
+from mrfil_ray.policies.load import load_policy
+from mrfil_ray.policies.rollout import Reference
+from mrfil_ray.settings import (
+    METHODS,
+    CloningSettings,
+    DemoOptions,
+    FAILSettings,
+    RunSettings,
+    resolve,
+)
+from mrfil_ray.tasks import task_demos, with_task
+
+EVAL_EVERY = 2500
+DATA_SETTINGS = (*DemoOptions.model_fields, "task", "env", "env_args", "demos", "max_episode_steps")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Settings with nothing left on `auto`, and the facts that follow from them."""
+
+    settings: RunSettings
+    recipe: EnvRecipe
+    interface: Interface
+    demos_digest: str | None = None
+    demos_return: float | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.settings.expert_return, self.settings.random_return)
+
+    @property
+    def label_size(self) -> int:
+        return len(self.interface.low) if METHODS[self.settings.algo].learns_from == "labels" else 0
+
+    def evaluations(self) -> list[int]:
+        """The step counts at which to evaluate. After the tenth, each gap is a quarter of the way."""
+        settings, marks, step = self.settings, [], 0
+        if not settings.eval_episodes:
+            return []
+        while settings.eval_every and step < settings.steps:
+            marks.append(step)
+            done = step // settings.eval_every
+            step += settings.eval_every * (1 if done < 10 else done // 4)
+        return [*marks, settings.steps]
+
+    def evaluation_episodes(self) -> int:
+        """In all. BC's policy is evaluated once too, unless it is the first one evaluated."""
+        settings, marks = self.settings, self.evaluations()
+        moved = marks[:1] != [0] or getattr(settings, "mbsr_trains_actor", False)
+        clones = getattr(settings, "bc_start", isinstance(settings, CloningSettings))
+        return (len(marks) + bool(clones and moved and self.demos_digest)) * (
+            settings.eval_episodes or 0
+        )
+
+    def most_evaluation_steps(self) -> int:
+        limit = self.recipe.time_limit or self.interface.time_limit or DEFAULT_TIME_LIMIT
+        return self.evaluation_episodes() * limit
+
+
+@dataclass(frozen=True)
+class Material:
+    """The part of a plan that trials on the same data share."""
+
+    interface: Interface
+    demos: Demonstrations | None
+    findings: list[Finding]
+    success: bool
+
+
+def split_given(given: Mapping[str, Any]) -> tuple[RunSettings, Any, Any]:
+    """Checked settings, the demonstrations' source, and an environment factory if one was given."""
+    values = dict(given)
+    source, factory = values.get("demos"), values.get("env")
+    if isinstance(source, str | Path):
+        values["demos"] = str(source)
+    elif source is not None:
+        values["demos"] = f"<{type(source).__name__} in memory>"
+    if callable(factory):
+        values["env"] = f"<{getattr(factory, '__name__', 'factory')} from Python>"
+    values = with_task(values)
+    settings = resolve(values)
+    if source is None and settings.task:
+        source = task_demos(values)
+    return settings, source, factory if callable(factory) else None
+
+
+def examine(settings: RunSettings, source: Any, recipe: EnvRecipe) -> Material:
+    with recipe.make() as env:
+        if expert := getattr(settings, "expert", None):
+            load_policy(expert, env)
+        if source is None:
+            return Material(env.interface, None, [], False)
+        _, demos, findings = load_for(source, env, settings)
+    if errors := [finding.text for finding in findings if finding.level == "error"]:
+        raise UserError(f"{settings.demos or settings.task}: {errors[0]}")
+    if len(demos) < 10:
+        raise UserError(f"{len(demos)} transitions are too few to learn from. Record 10 or more.")
+    return Material(env.interface, demos, findings, ends_in_success(demos))
+
+
+def prepare(
+    given: Mapping[str, Any], cache: dict[str, Material] | None = None
+) -> tuple[Plan, Demonstrations | None]:
+    """Raises a `UserError` for anything that cannot work."""
+    settings, source, factory = split_given(given)
+    needs = METHODS[settings.algo].learns_from
+    if not settings.env:
+        raise UserError("Nothing to train on. Give --task NAME, or --env ID with --demos PATH.")
+    if needs == "labels" and not getattr(settings, "expert", None):
+        raise UserError("dagger needs an expert to ask. Give --expert POLICY.")
+    if source is None and needs in ("actions", "observations"):
+        raise UserError(f"{settings.algo} needs demonstrations. Give --demos PATH.")
+    recipe = EnvRecipe(settings.env, settings.env_args, settings.max_episode_steps, None, factory)
+    cache = {} if cache is None else cache
+    key = repr(
+        [
+            str(source) if settings.task else None,
+            *(getattr(settings, name, None) for name in (*DATA_SETTINGS, "expert")),
+        ]
+    )
+    if key not in cache:
+        cache[key] = examine(settings, source, recipe)
+    material = cache[key]
+    demos, findings = material.demos, list(material.findings)
+
+    if demos and not (settings.max_episode_steps or material.interface.time_limit):
+        limit = max(DEFAULT_TIME_LIMIT, 2 * int(demos.lengths.max()))
+        recipe = replace(recipe, time_limit=limit)
+    if settings.state_noise:
+        recipe = replace(recipe, noise=state_noise(settings, material))
+    if settings.termination == "auto" and material.success:
+        text = "The demonstrations head for their end, so termination counts as success."
+        findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
+    settings = settle(settings, material)
+    if needs == "reward":
+        demos = None
+    elif demos and not demos.has_actions:
+        refuse_without_actions(settings)
+    digest, demos_return = (demos.digest, demos.mean_return) if demos else (None, None)
+    return Plan(settings, recipe, material.interface, digest, demos_return, findings), demos
+
+
+def state_noise(settings: RunSettings, material: Material) -> list[float]:
+    if settings.state_noise_scale == "absolute":
+        return [settings.state_noise] * material.interface.states
+    if not material.demos:
+        raise UserError(
+            "Relative state noise is measured on demonstrations. Give --demos, or "
+            "--set state_noise_scale=absolute."
+        )
+    return [settings.state_noise * float(spread) for spread in spread_of(material.demos)]
+
+
+def refuse_without_actions(settings: RunSettings) -> None:
+    supervised = getattr(settings, "bc_start", False) or getattr(settings, "tau", 0)
+    if METHODS[settings.algo].learns_from != "observations" or supervised:
+        able = [name for name, method in METHODS.items() if method.learns_from == "observations"]
+        raise UserError(
+            f"{settings.demos} has no actions, and {settings.algo} as set needs them. These "
+            f"methods learn from observations alone: {', '.join(able)}."
+        )
+
+
+def settle(settings: RunSettings, material: Material) -> RunSettings:
+    """Give a value to each setting whose default depends on the task or the data."""
+    demos, values = material.demos, dict[str, Any]()
+    if settings.eval_episodes is None:
+        values["eval_episodes"] = 10 if settings.task else 3
+    if settings.eval_every is None:
+        values["eval_every"] = EVAL_EVERY if settings.task else 0
+    if settings.termination == "auto":
+        values["termination"] = "success" if material.success else "failure"
+    if demos and hasattr(settings, "absorbing"):
+        if values.get("termination", settings.termination) == "success":
+            values["absorbing"] = True
+        if not demos.has_actions:
+            values["observations_only"] = True
+    if demos and isinstance(settings, FAILSettings):
+        values["horizon"] = fail_horizon(settings, demos)
+    return settings.model_copy(update=values)
+
+
+def fail_horizon(settings: FAILSettings, demos: Demonstrations) -> int:
+    if not demos.consecutive:
+        raise UserError("fail matches states by their time step, so it needs unthinned episodes.")
+    horizon = settings.horizon or int(np.max(demos.lengths))
+    if settings.steps < (needed := settings.min_rollouts * horizon * (horizon + 1) // 2):
+        raise UserError(
+            f"fail needs {needed:,} steps for a horizon of {horizon} ({settings.min_rollouts} "
+            f"roll-ins per time step), and has {settings.steps:,}. Raise --steps, or shorten the "
+            "horizon with --set horizon=N."
+        )
+    return horizon

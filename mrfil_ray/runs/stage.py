@@ -1,0 +1,58 @@
+"""Running a policy outside training: on which environment, and against which reference."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.errors import UserError
+from mrfil_ray.policies.load import load_policy
+from mrfil_ray.policies.rollout import Reference, returns
+from mrfil_ray.policies.video import filming
+from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.state import finite_or_none
+from mrfil_ray.tasks import with_task
+
+
+@dataclass(frozen=True)
+class Stage:
+    recipe: EnvRecipe
+    reference: Reference
+
+
+def stage_for(policy: str, given: dict[str, Any]) -> Stage:
+    """The task or environment given, else the run's own. A changed environment has no score."""
+    path = Path(policy)
+    run = next(
+        (f for f in (RunFolder(path), RunFolder(path.parent)) if f.exists and path.exists()), None
+    )
+    if run and "task" not in given:
+        plan = run.plan()
+        if given.get("env", plan.recipe.id) == plan.recipe.id:
+            if plan.recipe.id.endswith(" from Python>"):
+                raise UserError("That run's environment was given from Python. Give --env.")
+            args = plan.recipe.args | given.get("env_args", {})
+            reference = plan.reference if args == plan.recipe.args else Reference(None, None)
+            return Stage(replace(plan.recipe, args=args), reference)
+    given = with_task(given)
+    if "env" not in given:
+        if not path.exists() and ":" not in policy:
+            raise UserError(f"There is no run and no policy at '{policy}'.")
+        raise UserError(
+            f"'{policy}' does not say which environment it is for. Give --env or --task."
+        )
+    reference = Reference(given.get("expert_return"), given.get("random_return"))
+    return Stage(EnvRecipe(given["env"], given.get("env_args", {})), reference)
+
+
+def measure(policy: str, stage: Stage, episodes: int, video: Path | None = None) -> dict[str, Any]:
+    with filming(stage.recipe, video) as (env, after_step):
+        values = returns(env, load_policy(policy, env), episodes, after_step)
+    mean = finite_or_none(float(np.mean(values)))
+    return {
+        "mean_return": mean,
+        "returns": [finite_or_none(value) for value in values],
+        "score": stage.reference.score(mean),
+    }
