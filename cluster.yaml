@@ -1,0 +1,47 @@
+# A head and a worker on premises, with two Tesla P40 each. See docs/cluster.md.
+# Edit the four lines marked EDIT, and run `ray up cluster.yaml` from this folder.
+cluster_name: mrfil
+
+provider:
+  type: local
+  head_ip: 192.0.2.10  # EDIT
+  worker_ips: [192.0.2.11]  # EDIT
+  shared_storage: /mnt/shared/mrfil  # EDIT: one folder on every machine, or an s3:// URI
+
+auth:
+  ssh_user: ubuntu  # EDIT
+
+# Machines on premises are never given back.
+idle_timeout_minutes: 1000000
+
+file_mounts:
+  ~/mrfil/project/mrfil_ray: ./mrfil_ray
+  ~/mrfil/project/tune_configs: ./tune_configs
+  ~/mrfil/project/setup.cfg: ./setup.cfg
+  ~/mrfil/project/pyproject.toml: ./pyproject.toml
+  ~/mrfil/project/constraints.txt: ./constraints.txt
+  ~/mrfil/project/README.md: ./README.md
+rsync_exclude: ["**/__pycache__"]
+
+setup_commands:
+  - test -x ~/mrfil/venv/bin/pip || python3 -m venv ~/mrfil/venv
+  - grep -qs mrfil/venv ~/.bashrc || echo 'export PATH="$HOME/mrfil/venv/bin:$PATH"' >> ~/.bashrc
+  # The P40 needs the CUDA 12.6 build: the default one, for CUDA 13, leaves that card out.
+  - ~/mrfil/venv/bin/pip install -q -c ~/mrfil/project/constraints.txt torch --index-url https://download.pytorch.org/whl/cu126
+  - ~/mrfil/venv/bin/pip install -q -c ~/mrfil/project/constraints.txt -e ~/mrfil/project
+
+# Ray counts each machine's CPUs and GPUs itself. Its newer autoscaler never starts a local
+# provider's workers, hence the older one.
+head_start_ray_commands:
+  - ~/mrfil/venv/bin/ray stop
+  - >-
+    ulimit -n "$(ulimit -Hn)";
+    RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_REPORT_URL=off
+    ~/mrfil/venv/bin/ray start --head --port=6379 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ~/mrfil/venv/bin/ray stop
+  - >-
+    ulimit -n "$(ulimit -Hn)";
+    ~/mrfil/venv/bin/ray start --address="$RAY_HEAD_IP:6379" --disable-usage-stats

@@ -1,0 +1,3 @@
+from mrfil_ray.cli.main import main
+
+main()

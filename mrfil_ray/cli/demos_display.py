@@ -1,0 +1,51 @@
+"""What `demos inspect` prints."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+MOST_COLUMNS = 60
+
+
+def span(values: dict[str, float] | None) -> str:
+    if values is None:
+        return "not recorded"
+    return "mean {mean:,.6g}, from {min:,.6g} to {max:,.6g}".format(**values)
+
+
+def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
+    lines = {
+        "Episodes": f"{facts['episodes']:,}",
+        "Transitions": f"{facts['transitions']:,}" + (" (thinned)" if facts["thinned"] else ""),
+        "Ended by": f"termination {facts['terminated']:,}, time-out or unknown {facts['truncated']:,}",
+        "Lengths": span(facts["lengths"]),
+        "Returns": span(facts["returns"]),
+    }
+    if facts["observation_keys"]:
+        lines["Keys"] = ", ".join(f"{k} ({size})" for k, size in facts["observation_keys"].items())
+    table = Table("Column", "Min", "Max", "", box=None)
+    for kind in ("observations", "actions"):
+        if (ranges := facts[kind]) is None:
+            lines["Actions"] = "not recorded"
+            continue
+        constant = (
+            f", constant: {', '.join(map(str, ranges['constant']))}" if ranges["constant"] else ""
+        )
+        lines[kind.capitalize()] = f"{ranges['size']} columns{constant}"
+        for i in range(min(ranges["size"], MOST_COLUMNS)):
+            note = "constant" if i in ranges["constant"] else ""
+            table.add_row(
+                f"{kind[:-1]} {i}", f"{ranges['min'][i]:.4g}", f"{ranges['max'][i]:.4g}", note
+            )
+        if ranges["size"] > MOST_COLUMNS:
+            table.add_row("(--json has the rest)")
+    for name, text in lines.items():
+        out.print(f"{name:<14}{text}")
+    out.print()
+    out.print(table)
+    for finding in facts["findings"]:
+        if finding["level"] != "error":
+            out.print(f"{finding['level'].capitalize()}: {finding['text']}")
+    if env and not facts["findings"]:
+        out.print(f"They fit {env}.")

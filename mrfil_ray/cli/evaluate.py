@@ -1,0 +1,39 @@
+"""`mrfil evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrfil_ray.cli import options
+
+
+def evaluate(
+    policy: Annotated[
+        str, typer.Argument(help="A run's folder, an ONNX file, an SB3 zip or module:function.")
+    ],
+    env: options.Env = None,
+    task: options.Task = None,
+    env_arg: options.EnvArgs = None,
+    episodes: Annotated[int, typer.Option(min=1, help="Deterministic episodes.")] = 10,
+    video: Annotated[
+        Path | None, typer.Option(help="Film the first episode, as .mp4 or .gif.", metavar="FILE")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a policy's return and score. A run brings its own environment."""
+    from mrfil_ray.cli.terminal import chatter_to, result
+    from mrfil_ray.runs.stage import measure, stage_for
+
+    with chatter_to(None) as out:
+        given = options.gather(env_args=env_arg, env=env, task=task)
+        found = measure(policy, stage_for(policy, given), episodes, video)
+        if as_json:
+            out.print(json.dumps(found))
+            return
+        out.print(f"{result(found['score'], found['mean_return'])} over {episodes} episodes")
+        out.print(
+            "Returns: "
+            + ", ".join(f"{value:.5g}" for value in found["returns"] if value is not None)
+        )

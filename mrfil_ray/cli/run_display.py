@@ -1,0 +1,130 @@
+"""The terminal during a run: what it will cost, a progress bar, and the closing summary."""
+
+import shlex
+import traceback
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from mrfil_ray.cli.terminal import chatter_to, result
+from mrfil_ray.errors import RunError
+from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.plan import Plan
+
+PHASES = {
+    "starting": "Starting Ray",
+    "cloning": "Behaviour cloning",
+    "dynamics": "Fitting the dynamics model",
+    "reward": "Fitting the reward's ensemble",
+    "mbsr": "MBSR pre-training",
+    "online": "Learning online",
+}
+
+
+def announce(out: Console, plan: Plan) -> None:
+    settings = plan.settings
+    for finding in plan.findings:
+        out.print(f"{finding.level.capitalize()}: {finding.text}")
+    episodes, most = plan.evaluation_episodes(), plan.most_evaluation_steps()
+    out.print(
+        f"{settings.algo} on {settings.task or settings.env}, seed {settings.seed}: "
+        f"{settings.steps:,} steps to learn and at most {most:,} to evaluate "
+        f"({episodes} episodes), {settings.steps + most:,} in all."
+    )
+
+
+class Bar:
+    """One bar per phase. Off a terminal, a line per phase."""
+
+    def __init__(self, out: Console, steps: int) -> None:
+        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[done]}")
+        self.progress = Progress(
+            *columns,
+            TimeRemainingColumn(),
+            TextColumn("left"),
+            console=out,
+            transient=True,
+            refresh_per_second=4,
+            disable=not out.is_terminal,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self.out, self.steps, self.phase = out, steps, ""
+        self.task = self.progress.add_task("", total=1, done="")
+
+    def on_progress(self, phase: str, share: float) -> None:
+        if phase not in PHASES:
+            return self.progress.update(self.task, description="Evaluating")
+        if phase != self.phase:
+            self.phase = phase
+            self.progress.reset(self.task, completed=share)  # type: ignore[arg-type]
+            if not self.out.is_terminal:
+                self.out.print(PHASES[phase])
+        done = (
+            f"{round(share * self.steps):,}/{self.steps:,}" if phase == "online" else f"{share:.0%}"
+        )
+        self.progress.update(self.task, completed=share, description=PHASES[phase], done=done)
+
+    def on_result(self, row: dict[str, Any]) -> None:
+        if "evaluation" in row:
+            now = result(row["score"], row["eval_return"])
+            self.out.print(f"{row['env_steps']:>9,} steps  {now}  falls {row['falls']}")
+
+
+def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:
+    lines = {"Result": result(summary["score"], summary["final_return"])}
+    if summary["bc_return"] is not None:
+        lines["BC alone"] = result(summary["bc_score"], summary["bc_return"])
+    if summary["demos_return"] is not None:
+        lines["Demonstrations"] = result(None, summary["demos_return"])
+    lost = f", {summary['lost_steps']:,} lost" if summary["lost_steps"] else ""
+    lines["Steps"] = (
+        f"{summary['env_steps']:,} to learn, {summary['eval_steps']:,} to evaluate{lost}"
+    )
+    if summary["steps_to_expert"] is not None:
+        lines["Expert level"] = f"from {summary['steps_to_expert']:,} steps"
+    if "expert_labels" in summary:
+        lines["Expert labels"] = f"{summary['expert_labels']:,}"
+    if gap := summary.get("corollary"):
+        lines["Gap after MBSR"] = (
+            f"{gap['gap']:.1f} in m0; the paper's bound is {gap['bound']:,.0f}"
+        )
+    lines |= {"Falls": summary["falls"], "Time": f"{summary['wall_s']:.0f} s"}
+    lines["Policy"] = str(folder.path / "policy.onnx")
+    out.print()
+    for name, text in lines.items():
+        out.print(f"{name:<16}{text}")
+    if summary["status"] != "finished":
+        out.print(f"\nStopped. To go on: {resume_command(folder)}")
+
+
+def resume_command(folder: RunFolder) -> str:
+    return shlex.join(["mrfil", "train", "--out", str(folder.path), "--resume"])
+
+
+def watch_run(folder: RunFolder, plan: Plan, began: float) -> dict[str, Any]:
+    log = folder.path / "ray.log"
+    with chatter_to(log) as out:
+        announce(out, plan)
+        bar = Bar(out, plan.settings.steps)
+        with bar.progress:
+            bar.on_progress("starting", 0)
+            import ray
+
+            from mrfil_ray.algorithms.connection import connect
+            from mrfil_ray.experiments.train import train
+
+            try:
+                connect(num_cpus=1)
+                summary = train(folder, began, bar.on_progress, bar.on_result)
+            except (RunError, OSError) as error:
+                traceback.print_exc()
+                raise RunError(
+                    f"{error}\nThe steps taken and the last good checkpoint are kept (details in "
+                    f"{log}). To go on: {resume_command(folder)}"
+                ) from None
+            finally:
+                ray.shutdown()
+        conclude(out, folder, summary)
+    return summary

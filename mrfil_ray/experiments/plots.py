@@ -1,0 +1,174 @@
+"""The report's figures, as SVG."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullFormatter
+
+from mrfil_ray.experiments.results import Results, variants
+
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+MOST_LINES, MOST_PANELS = 10, 24
+
+
+def panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
+    columns = min(len(titles), 2)
+    rows = -(-len(titles) // columns)
+    figure = Figure(figsize=(5.2 * columns, 3.3 * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(titles))]
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set_title(title, loc="left", fontweight="bold")
+    return figure, axes
+
+
+def log_axis(ax: Axes, formatter: Any = "{x:g}") -> None:
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    if high < 100 * low:
+        ax.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter(formatter)
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def measure(trials: pd.DataFrame, curves: pd.DataFrame) -> str:
+    return (
+        "score"
+        if curves.loc[curves["trial"].isin(trials["trial"]), "score"].notna().any()
+        else "return"
+    )
+
+
+def colours(labels: Any) -> dict[str, str]:
+    return {label: f"C{i % 10}" for i, label in enumerate(sorted(set(labels)))}
+
+
+def by_task(trials: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return [(str(task), group) for task, group in trials.groupby("task")][:MOST_PANELS]
+
+
+def learning_curves(results: Results) -> Figure | None:
+    """The median over seeds, in a band from the worst seed to the best."""
+    if results.curves.empty:
+        return None
+    lines = variants(results)
+    trials = results.trials.assign(
+        line=lines if lines.nunique() <= MOST_LINES else results.trials["algo"]
+    )
+    tasks, colour = by_task(trials), colours(trials.loc[trials["algo"] != "bc", "line"])
+    figure, axes = panels([task for task, _ in tasks])
+    for ax, (_, group) in zip(axes, tasks, strict=True):
+        scored = measure(group, results.curves) == "score"
+        column = "score" if scored else "eval_return"
+        points = results.curves.merge(group.loc[group["algo"] != "bc", ["trial", "line"]])
+        # A log axis has no zero: the start is drawn at half the first evaluation's steps.
+        first = points.loc[points["env_steps"] > 0, "env_steps"].min()
+        start = first / 2 if pd.notna(first) else 1
+        for line, own in points.groupby("line"):
+            stats = own.groupby(own["env_steps"].clip(lower=start))[column].agg(
+                ["median", "min", "max"]
+            )
+            ax.plot(stats.index, stats["median"], ".-", color=colour[str(line)], label=line)
+            ax.fill_between(
+                stats.index, stats["min"], stats["max"], color=colour[str(line)], alpha=0.15, lw=0
+            )
+        expert = 1.0 if scored else group["demos_return"].median()
+        cloned = group["bc_score" if scored else "bc_return"].median()
+        for level, label, style in (
+            (expert, "expert" if scored else "demonstrations", "--"),
+            (cloned, "BC", ":"),
+        ):
+            if pd.notna(level):
+                ax.axhline(level, color="black", linestyle=style, linewidth=1, label=label)
+        log_axis(ax, EngFormatter(sep=""))
+        ax.set(xlabel="environment steps", ylabel="score" if scored else "return")
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(fontsize=8)
+    return figure
+
+
+def sensitivity(results: Results) -> Figure | None:
+    """Each finished trial's final result against each swept setting, and their median."""
+    finished = results.trials[results.trials["status"] == "finished"]
+    names = [name for name in results.swept if finished[name].notna().any()][:MOST_PANELS]
+    if not names:
+        return None
+    column = "score" if finished["score"].notna().all() else "final_return"
+    lines = finished["algo"] + " on " + finished["task"]
+    figure, axes = panels(names)
+    for ax, name in zip(axes, names, strict=True):
+        values = finished[name].dropna().infer_objects()
+        numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+        values = values if numeric else values.astype(str)
+        for line, own in finished.loc[values.index, column].groupby(lines):
+            colour, median = colours(lines)[str(line)], own.groupby(values).median()
+            ax.plot(median.index, median, "o-", color=colour, label=line)
+            ax.plot(values[own.index], own, ".", color=colour, alpha=0.4)
+        if numeric and 0 < 20 * values.min() < values.max():
+            log_axis(ax)
+        ax.set(xlabel=name, ylabel=column.replace("_", " "))
+        ax.legend(fontsize=8)
+    return figure
+
+
+def variances(results: Results) -> Figure | None:
+    """How the ensemble's variance is distributed, as the median over trials of each quantile."""
+    trials = results.trials[results.trials["trial"].isin(list(results.variances))]
+    groups = [
+        (f"{algo} on {task}", group) for (task, algo), group in trials.groupby(["task", "algo"])
+    ][:MOST_PANELS]
+    if not groups:
+        return None
+    figure, axes = panels([title for title, _ in groups])
+    for ax, (_, group) in zip(axes, groups, strict=True):
+        own = [results.variances[name] for name in group["trial"]]
+        for key, label in (
+            ("expert", "held-out demonstrations"),
+            ("learner", "the learner's last steps"),
+        ):
+            quantiles = np.median([trial[key] for trial in own], axis=0)
+            ax.plot(
+                quantiles, (np.arange(len(quantiles)) + 0.5) / len(quantiles), ".-", label=label
+            )
+        thresholds = [trial["threshold"] for trial in own]
+        ax.vlines(
+            thresholds,
+            0,
+            1,
+            "black",
+            "--",
+            linewidth=1,
+            alpha=max(1 / len(own), 0.3),
+            label="threshold",
+        )
+        log_axis(ax)
+        ax.set(xlabel="ensemble variance", ylabel="share at or below")
+        ax.legend(fontsize=8)
+    return figure
+
+
+def drawn(results: Results) -> Iterator[tuple[str, str]]:
+    """The name and SVG of each figure that there is data for."""
+    with mpl.rc_context(STYLE):
+        for draw in (learning_curves, sensitivity, variances):
+            if figure := draw(results):
+                figure.savefig(
+                    text := io.StringIO(),
+                    format="svg",
+                    metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")),
+                )
+                yield draw.__name__, text.getvalue()[text.getvalue().index("<svg") :]
