@@ -4,8 +4,12 @@
 `load_demos`. Each is imported when first used, so that the command line starts at once.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# ONNX Runtime would otherwise send usage events to Microsoft. It reads this when first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 HOMES = {"connect": "algorithms.connection", "load_demos": "demos", "UserError": "errors"}
 

@@ -36,11 +36,9 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     """An iteration is one phase of pre-training, or `report_every` steps. It writes the run's folder."""
 
     config: Any
+    learner_group: Any
+    metrics: Any
     config_class: ClassVar[type[ImitationConfig]]
-
-    def __init_subclass__(cls, config: type[ImitationConfig] | None = None) -> None:
-        if config:
-            cls.config_class, config.algorithm = config, cls
 
     @classmethod
     def get_default_config(cls) -> ImitationConfig:
@@ -144,12 +142,9 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
         )
         most = settings.steps - state.env_steps if settings.learn_between_episodes else 0
         order = self.order(Order(count, most, stream(settings.seed, "act", state.env_steps)))
+        episodes: list[Any] = []
         if len(self.backlog):
-            rows, self.backlog, episodes = (
-                self.backlog[: order.steps],
-                self.backlog[order.steps :],
-                [],
-            )
+            rows, self.backlog = np.split(self.backlog, [order.steps])
         else:
             rows, episodes = self.sample(order)
         self.whole = False
@@ -168,7 +163,7 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
         def take(runner: Any) -> Taken:
             i = max(runner.worker_index - 1, 0)
             share = order._replace(steps=(order.steps + i) // count, most=(order.most + i) // count)
-            return runner.take(share)  # type: ignore[no-any-return]
+            return runner.take(share)
 
         taken = group.foreach_env_runner(take, local_env_runner=not self.config.num_env_runners)
         self.metrics.aggregate([part.metrics for part in taken], key=ENV_RUNNER_RESULTS)
@@ -187,7 +182,9 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
         phase, state, idle = self.phase, self.state, self.finished
         try:
             result = dict(super().step())
-            row = {name: float(np.mean(values)) for name, values in self.reported.items()}
+            row: dict[str, Any] = {
+                name: float(np.mean(values)) for name, values in self.reported.items()
+            }
             result[LEARNER_RESULTS] = result.get(LEARNER_RESULTS, {}) | row
             if self.phase == ONLINE and self.evaluator.due(state):
                 result[EVALUATION_RESULTS] = found = self.evaluate()
@@ -227,7 +224,7 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
         """Have `train` raise `Interrupted` as soon as the state is whole. Safe in a signal handler."""
         self.stopping = True
         if not self.config.num_env_runners:
-            self.env_runner.journal.stopping = True  # type: ignore[union-attr]
+            self.env_runner.journal.stopping = True
 
     def check_stopping(self) -> None:
         if self.stopping:

@@ -8,6 +8,7 @@ import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
+from mrfil_ray import algorithms
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
@@ -28,12 +29,12 @@ class ImitationConfig(AlgorithmConfig):
     """`imitation(...)` takes every setting in docs/settings.md by name."""
 
     algo: ClassVar[str]
-    algorithm: ClassVar[Any]
     agent_class: ClassVar[type[Agent]]
     module_class: ClassVar[type[PolicyModule]] = PolicyModule
 
     def __init__(self, algo_class: Any = None) -> None:
-        super().__init__(algo_class=algo_class or self.algorithm)
+        name = METHODS[self.algo].config.removesuffix("Config")
+        super().__init__(algo_class=algo_class or getattr(algorithms, name))
         self.settings: dict[str, Any] = {"algo": self.algo}
         self.out: str | None = None
         self.resume = False
@@ -63,13 +64,13 @@ class ImitationConfig(AlgorithmConfig):
         self.resume = self.resume if resume is None else resume
         return self
 
-    def training(self, **options: Any) -> Self:  # type: ignore[override]
+    def training(self, **options: Any) -> Self:
         """Our settings. RLlib's others would have no effect here, so they are refused."""
         kept = ("gamma", "lr", "model", "optimizer", "learner_config_dict")
         super().training(**{name: options.pop(name) for name in kept if name in options})
         return self.imitation(**options)
 
-    def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:  # type: ignore[override]
+    def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
         """RLlib would accept a misspelt key in silence."""
         known = self.to_dict().keys() | vars(self).keys()
         ours = {k: v for k, v in config_dict.items() if k not in known and not k.startswith("_")}
@@ -107,10 +108,9 @@ class ImitationConfig(AlgorithmConfig):
         if self.evaluation_duration_unit != "episodes":
             raise UserError("Evaluation runs whole episodes. Leave evaluation_duration_unit alone.")
 
-    def bound(self, plan: Plan, folder: RunFolder) -> Self:
+    def bound(self, plan: Plan, folder: RunFolder) -> Any:
         """A copy that RLlib can build from: the plan, spelt out in RLlib's options."""
-        config = self.copy(copy_frozen=False)
-        assert isinstance(config, type(self))
+        config: Any = self.copy(copy_frozen=False)
         config.settings, config.plan, config.folder = {"algo": plan.settings.algo}, plan, folder
         config.env, config.env_config = lambda _: Journal(plan, folder.transitions), {}
         config.seed = config.evaluation_interval = None  # The plan has them.

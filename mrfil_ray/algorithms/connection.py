@@ -1,6 +1,9 @@
 """Starting Ray, or joining a cluster."""
 
+import os
+import sys
 from typing import Any
+from unittest import mock
 
 import ray
 
@@ -20,5 +23,7 @@ def connect(address: str | None = None, dashboard: bool = False, **options: Any)
             return ray.init(address, **options).dashboard_url
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(f"Cannot join the Ray cluster at '{address}': {error}") from None
-    with loopback_only(dashboard):
+    # Workers inherit this, and can then import whatever this process can: module:Id above all.
+    importable = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with loopback_only(dashboard), mock.patch.dict(os.environ, importable):
         return ray.init("local", include_dashboard=dashboard, **options).dashboard_url

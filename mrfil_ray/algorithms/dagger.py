@@ -13,7 +13,9 @@ class DAggerConfig(ImitationConfig):
     agent_class = dagger.DAgger
 
 
-class DAgger(ImitationAlgorithm, config=DAggerConfig):
+class DAgger(ImitationAlgorithm):
+    config_class = DAggerConfig
+
     def order(self, order: Order) -> Order:
         span = self.learner.agent.dagger.beta_steps
         beta = max(1 - self.state.env_steps / span, 0) if span else 0

@@ -38,7 +38,9 @@ class FAILConfig(ImitationConfig):
     module_class = TimedModule
 
 
-class FAIL(ImitationAlgorithm, config=FAILConfig):
+class FAIL(ImitationAlgorithm):
+    config_class = FAILConfig
+
     def order(self, order: Order) -> Order:
         agent = self.learner.agent
         steps = min(order.steps, agent.steps_left())

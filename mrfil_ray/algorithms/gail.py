@@ -1,7 +1,7 @@
 """GAIL on RLlib's own PPO, with the discriminator's reward in place of the environment's."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,11 +62,11 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
         }
 
     def compute_values(self, batch: Columnar, embeddings: Any = None) -> torch.Tensor:
-        return self.critic(self.units.state(batch[Columns.OBS]))[:, 0]  # type: ignore[no-any-return]
+        return self.critic(self.units.state(batch[Columns.OBS]))[:, 0]
 
 
 class GAILLearner(AgentLearner, PPOTorchLearner):
-    compute_loss_for_module = PPOTorchLearner.compute_loss_for_module
+    compute_loss_for_module = PPOTorchLearner.compute_loss_for_module  # type: ignore[assignment]
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         module: Any = self.module[module_id].unwrapped()
@@ -89,12 +89,12 @@ class GAILLearner(AgentLearner, PPOTorchLearner):
         super().restore({k: v for k, v in state.items() if not k.startswith("ppo.")})
 
 
-class GAILConfig(ImitationConfig, PPOConfig):  # type: ignore[misc]
+class GAILConfig(ImitationConfig, PPOConfig):
     algo = "gail"
     agent_class = gail.GAIL
     module_class = PPOModule
 
-    def bound(self, plan: Plan, folder: RunFolder) -> Self:
+    def bound(self, plan: Plan, folder: RunFolder) -> Any:
         config, settings = super().bound(plan, folder), plan.settings
         assert isinstance(settings, GAILSettings)
         config.gamma, config.lambda_, config.lr = (
@@ -110,7 +110,9 @@ class GAILConfig(ImitationConfig, PPOConfig):  # type: ignore[misc]
         return GAILLearner
 
 
-class GAIL(ImitationAlgorithm, config=GAILConfig):
+class GAIL(ImitationAlgorithm):
+    config_class = GAILConfig
+
     def order(self, order: Order) -> Order:
         return order._replace(keep_episodes=True)
 

@@ -23,6 +23,7 @@ class PolicyModule(TorchRLModule):
     """
 
     def setup(self) -> None:
+        assert isinstance(self.model_config, dict)
         self.plan: Plan = self.model_config["plan"]
         interface = self.plan.interface
         self.units = Units(interface.states, interface.low, interface.high)
@@ -65,7 +66,7 @@ class PolicyModule(TorchRLModule):
 
 
 class Observe(ConnectorV2):
-    def __call__(self, *, episodes: list[Any], **kwargs: Any) -> Columnar:  # type: ignore[override]
+    def __call__(self, *, episodes: list[Any], **kwargs: Any) -> Columnar:
         (episode,) = episodes
         return {
             Columns.OBS: torch.from_numpy(episode.get_observations(-1)[None]),
@@ -74,5 +75,5 @@ class Observe(ConnectorV2):
 
 
 class Act(ConnectorV2):
-    def __call__(self, *, batch: Columnar, **kwargs: Any) -> Columnar:  # type: ignore[override]
+    def __call__(self, *, batch: Columnar, **kwargs: Any) -> Columnar:
         return {name: column.numpy() for name, column in batch.items()}

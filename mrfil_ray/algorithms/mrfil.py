@@ -25,7 +25,9 @@ class MRFILConfig(ImitationConfig):
     agent_class = mrfil.MRFIL
 
 
-class MRFIL(ImitationAlgorithm, config=MRFILConfig):
+class MRFIL(ImitationAlgorithm):
+    config_class = MRFILConfig
+
     def start_helpers(self) -> None:
         self.start_reward_actor()
         self.exits.callback(lambda: ray.kill(self.reward_actor))

@@ -12,8 +12,10 @@ class BCConfig(ImitationConfig):
     agent_class = cloning.Cloning
 
 
-class BC(ImitationAlgorithm, config=BCConfig):
+class BC(ImitationAlgorithm):
     """Behaviour cloning."""
+
+    config_class = BCConfig
 
 
 class SAMConfig(ImitationConfig):
@@ -23,8 +25,10 @@ class SAMConfig(ImitationConfig):
     agent_class = sam.SAM
 
 
-class SAM(ImitationAlgorithm, config=SAMConfig):
+class SAM(ImitationAlgorithm):
     """Off-policy GAIL."""
+
+    config_class = SAMConfig
 
 
 class MobILEConfig(ImitationConfig):
@@ -32,8 +36,10 @@ class MobILEConfig(ImitationConfig):
     agent_class = mobile.MobILE
 
 
-class MobILE(ImitationAlgorithm, config=MobILEConfig):
+class MobILE(ImitationAlgorithm):
     """Model-based imitation from observations alone."""
+
+    config_class = MobILEConfig
 
 
 class SACExpertConfig(ImitationConfig):
@@ -41,8 +47,10 @@ class SACExpertConfig(ImitationConfig):
     agent_class = expert.Expert
 
 
-class SACExpert(ImitationAlgorithm, config=SACExpertConfig):
+class SACExpert(ImitationAlgorithm):
     """SAC on the environment's reward: the one method that sees it."""
+
+    config_class = SACExpertConfig
 
     def signal(self, rows: np.ndarray) -> np.ndarray:
         return rows["reward"]

@@ -51,7 +51,7 @@ def local_resources() -> tuple[int, int]:
     from ray._private.accelerators import NvidiaGPUAcceleratorManager as nvidia
     from ray._private.utils import get_num_cpus
 
-    return get_num_cpus(), nvidia.get_current_node_num_accelerators()
+    return int(get_num_cpus()), nvidia.get_current_node_num_accelerators()
 
 
 def publish_weights(learner: Any) -> None:

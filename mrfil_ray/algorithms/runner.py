@@ -1,13 +1,13 @@
 """RLlib's env runner, taking exact numbers of steps on the journalled environment."""
 
 import random
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from mrfil_ray.errors import RunError
 from mrfil_ray.learning.arithmetic import computing, stream
 from mrfil_ray.runs.journal import Journal
 
@@ -32,6 +32,12 @@ class Taken(NamedTuple):
 
 
 class JournalRunner(SingleAgentEnvRunner):
+    def make_env(self) -> None:
+        # RLlib registers every algorithm's environment under one name, which gymnasium warns of.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            super().make_env()
+
     @property
     def journal(self) -> Journal:
         env: Any = self.env.unwrapped.envs[0]  # type: ignore[union-attr]
@@ -54,8 +60,5 @@ class JournalRunner(SingleAgentEnvRunner):
                     episodes += self.sample(num_timesteps=1)
         except RuntimeError as error:
             # RLlib wraps whatever the environment raised in an error with no message.
-            cause = error.__cause__
-            if cause is None or isinstance(cause, RunError | OSError):
-                raise cause or error from None
-            raise RunError(f"The environment raised {type(cause).__name__}: {cause}") from cause
+            raise error if error.args else error.__cause__ or error  # noqa: B904
         return Taken(journal.drain(), episodes if order.keep_episodes else [], self.get_metrics())

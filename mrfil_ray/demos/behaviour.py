@@ -40,7 +40,9 @@ def pause_lengths(demos: Demonstrations) -> np.ndarray:
             speed(slice(start + length, start + len(actions))),
         )
         busy = np.quantile(after, 0.9)
-        if np.median(idle) > 0.25 * busy:
+        # A body left alone may still settle. Under steady controls it must be nearly still.
+        hands_off = np.square(rest * action_gain).mean() < 0.5**2
+        if np.median(idle) > (0.6 if hands_off else 0.25) * busy:
             return 0
         # A demonstrator who eases in is already moving when the controls have clearly left rest.
         return int(np.flatnonzero(idle <= max(2 * np.median(idle), 0.05 * busy))[-1]) + 1

@@ -101,7 +101,7 @@ class Demonstrations:
         for name in ROWS[:5]:
             column = np.ascontiguousarray(getattr(self, name))
             digest.update(repr(column.shape).encode())
-            digest.update(column)
+            digest.update(column.data)
         return digest.hexdigest()
 
     def columns(self) -> dict[str, np.ndarray]:

@@ -76,6 +76,13 @@ def interface(env: gym.Env[Any, Any]) -> Interface:
     )
 
 
+def reported(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        return call(*args, **kwargs)
+    except Exception as error:
+        raise RunError(f"The environment raised {type(error).__name__}: {error}") from error
+
+
 class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
     """Flattens, adds state noise, cuts episodes at a time limit, and stops at a NaN."""
 
@@ -96,7 +103,7 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         if seed is not None:
             self.rng = np.random.default_rng([seed, 1])
         self.elapsed = 0
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = reported(self.env.reset, seed=seed, options=options)
         return self.observe(observation), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -104,7 +111,7 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
             raise RunError("The policy gave an action that is NaN or infinite. It was not taken.")
         space: Any = self.env.action_space
         action = action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, info = reported(self.env.step, action)
         self.elapsed += 1
         reward = 0.0 if reward is None else np.asarray(reward, float).item()
         truncated = bool(truncated) or self.elapsed >= self.limit

@@ -87,10 +87,10 @@ def check_shared(storage: Storage) -> None:
     answers = on_each(answer)
     for probe in (name, *(f"{name}-{machine.id}" for machine in answers)):
         storage.delete(probe)
-    for machine, error in answers.items():
-        if error:
+    for machine, problem in answers.items():
+        if problem:
             raise UserError(
-                f"{where} is not shared with the machine {machine.address} ({error}). Mount one "
+                f"{where} is not shared with the machine {machine.address} ({problem}). Mount one "
                 "folder at that path on every machine, or use an s3:// URI."
             )
 

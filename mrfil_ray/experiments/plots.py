@@ -118,7 +118,7 @@ def sensitivity(results: Results) -> Figure | None:
             colour, median = colours(lines)[str(line)], own.groupby(values).median()
             ax.plot(median.index, median, "o-", color=colour, label=line)
             ax.plot(values[own.index], own, ".", color=colour, alpha=0.4)
-        if numeric and 0 < 20 * values.min() < values.max():
+        if numeric and 0 < 20 * float(values.min()) < float(values.max()):
             log_axis(ax)
         ax.set(xlabel=name, ylabel=column.replace("_", " "))
         ax.legend(fontsize=8)

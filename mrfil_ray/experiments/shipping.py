@@ -50,18 +50,20 @@ def stage(sweep: SweepFile, folder: Path, keys: tuple[str, ...]) -> dict[str, st
     for name in sweep.options.include:
         copy(Path(name), folder / name)
     moved = {}
-    for name in {trial.given.get(key) for trial in sweep.trials for key in keys}:
-        if isinstance(name, str) and (source := Path(name)).exists():
+    for named in {trial.given.get(key) for trial in sweep.trials for key in keys}:
+        if isinstance(named, str) and (source := Path(named)).exists():
             source = source / "policy.onnx" if (source / "policy.onnx").exists() else source
-            moved[name] = f"named/{tree_digest(source)[:16]}/{source.name}"
-            copy(source, folder / moved[name])
+            moved[named] = f"named/{tree_digest(source)[:16]}/{source.name}"
+            copy(source, folder / moved[named])
     return moved
 
 
 def check_included(sweep: SweepFile) -> None:
     for name in sweep.options.include:
         if Path(name).is_absolute() or ".." in Path(name).parts or not Path(name).exists():
-            raise UserError(f"include: '{name}' must exist, at a path below the current folder.")
+            raise UserError(
+                f"{sweep.path}: '{name}' in include must exist, at a path below the current folder."
+            )
 
 
 def tree_digest(root: Path) -> str:

@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -88,10 +87,6 @@ class Sweep:
         if address:
             self.experts = stage(self.file, shipped, ("expert",))
             runtime["working_dir"] = str(shipped)
-        else:
-            runtime["env_vars"] = WORKER_ENV | {
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path))
-            }
         dashboard = connect(address, dashboard=True, runtime_env=runtime)
         self.shares(machines.wait_for(nodes, self.file.options.wait_seconds))
         if address:
@@ -137,6 +132,18 @@ class Sweep:
         files.write(storage.local / RECORD, json.dumps(record, indent=1))
         storage.push()
 
+    def scheduler(self) -> ASHAScheduler | None:
+        if (asha := self.file.options.early_stopping) is None:
+            return None
+        return ASHAScheduler(
+            time_attr="env_steps",
+            metric="merit",
+            mode="max",
+            grace_period=asha.grace_steps,
+            reduction_factor=asha.reduction_factor,
+            max_t=max(asha.grace_steps, *(plan.settings.steps for plan in self.plans.values())) + 1,
+        )
+
     def run(self, storage: Storage, show: Callable[[Board], None]) -> None:
         from mrfil_ray.experiments.trial import Trial
 
@@ -153,26 +160,17 @@ class Sweep:
                 changes["expert"] = self.experts[expert]
             return {"name": name, "out": storage.where, "scratch": scratch, "changes": changes}
 
-        scheduler = options.early_stopping and ASHAScheduler(
-            time_attr="env_steps",
-            metric="merit",
-            mode="max",
-            grace_period=options.early_stopping.grace_steps,
-            reduction_factor=options.early_stopping.reduction_factor,
-            max_t=max(
-                options.early_stopping.grace_steps, *(p.settings.steps for p in self.plans.values())
-            )
-            + 1,
-        )
         os.environ.update(TUNE_ENV)
         with tempfile.TemporaryDirectory(
             prefix="mrfil-tune-", ignore_cleanup_errors=True
         ) as tune_state:
             tune.Tuner(
-                tune.with_resources(Trial, lambda c: shares[c["trial"]["name"]]),
+                tune.with_resources(
+                    Trial, lambda c: tune.PlacementGroupFactory([shares[c["trial"]["name"]]])
+                ),
                 param_space={"trial": tune.grid_search([config(name) for name in waiting])},
                 tune_config=tune.TuneConfig(
-                    scheduler=scheduler, max_concurrent_trials=options.max_concurrent
+                    scheduler=self.scheduler(), max_concurrent_trials=options.max_concurrent
                 ),
                 run_config=tune.RunConfig(
                     storage_path=tune_state,
@@ -220,7 +218,7 @@ class Watcher(tune.Callback):
     def on_trial_complete(self, *, trial: Any, **info: Any) -> None:  # type: ignore[override]
         row = self.sweep.board[trial.config["trial"]["name"]]
         status = (
-            "failed" if row.get("error") else "finished" if row.get("done") else "stopped early"
+            "failed" if row.get("error") else "finished" if row.get("finished") else "stopped early"
         )
         self.update(trial, ended=True, status=status, error=row.get("error"))
 

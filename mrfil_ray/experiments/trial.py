@@ -67,6 +67,7 @@ class Trial(tune.Trainable):
         except (RunError, UserError) as error:  # A retry would spend steps to fail again.
             return {"done": True, "error": str(error)}
         shown = {name: result[name] for name in SHOWN} | {"node": ray.util.get_node_ip_address()}
+        shown["finished"] = result["done"]  # Tune also sets `done` when it stops a trial early.
         if "evaluation" in result:
             score = result["evaluation"]["score"]
             shown["merit"] = result["eval_return"] if score is None else score

@@ -19,7 +19,7 @@ def computing(seed: int, threads: int, bfloat16: bool) -> Iterator[None]:
     Each piece is seeded by its place in the run. The counters are then the whole random state,
     and neither a resume nor other users of torch in the process can change a result.
     """
-    matmul = torch.backends.mkldnn.matmul
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = torch.get_num_threads(), matmul.fp32_precision
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(devices):

@@ -13,7 +13,7 @@ from mrfil_ray.learning.dynamics import Dynamics
 from mrfil_ray.learning.kernel import bandwidth
 from mrfil_ray.learning.mbsr import branches
 from mrfil_ray.learning.networks import Actor
-from mrfil_ray.learning.replay import Ring, Steps
+from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.sac import SoftActorCritic
 from mrfil_ray.learning.units import Units
 
@@ -48,16 +48,20 @@ class MobILE(SoftActorCritic):
         return torch.stack([(changes - one).norm(dim=2).amax(0) for one in changes[1:]]).amax(0)
 
     def step_model(self, s: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row follows a model picked at random."""
+        """Each row follows a model picked at random, and ends if any model says so."""
         s2, ending = self.models(s, a)
         rows = torch.arange(len(s), device=s.device)
         picked = torch.randint_like(rows, len(s2))
-        return s2[picked, rows], ending[picked, rows]
+        return s2[picked, rows], ending.amax(0)
 
     def learn(self, count: int) -> Metrics:
         settings = self.settings
-        for _ in range(math.ceil(count * settings.model_updates_per_step)):
-            self.tally.add(model_loss=self.models.update(self.real.sample(256)))
+        updates = math.ceil(count * settings.model_updates_per_step)
+        pool = self.real.sample(20_000)
+        # Terminations are rare, and a model that misses them lets the policy fall for free.
+        picked = torch.multinomial(1 + 9 * pool.done, updates * 256, replacement=True)
+        for batch in pool.rows()[picked].split(256):
+            self.tally.add(model_loss=self.models.update(Batch.of(batch, self.units.states)))
 
         s = self.real.sample(max(5, 20 * count // settings.branch_length)).s
         s[::5] = self.units.draw(self.demos, len(s[::5])).s
@@ -67,20 +71,22 @@ class MobILE(SoftActorCritic):
         bonus = (self.disagreement(rows.s, rows.a) / most).clamp(max=1)
         self.imagined.add(rows._replace(r=bonus))
 
-        newest = self.real.newest(min(settings.memory_steps, len(self.real)))
-        self.learner_mean = self.features(newest.s2).mean(0)
+        newest = self.real.newest(min(settings.memory_steps, len(self.real))).s2
+        self.learner_mean = self.features(newest[:: max(len(newest) // 4000, 1)]).mean(0)
         self.tally.add(bonus=bonus.mean(), ipm=(self.expert_mean - self.learner_mean).norm())
         return super().learn(count)
 
     def batches(self, count: int) -> Tensor:
         settings = self.settings
-        rows = self.imagined.sample(count * settings.batch_size)
+        real = int(settings.real_share * settings.batch_size)
+        parts = [self.real.sample_rows(count, real)]
+        parts.append(self.imagined.sample_rows(count, settings.batch_size - real))
+        rows = Batch.of(torch.cat(parts, 1).flatten(0, 1), self.units.states)
         witness = self.expert_mean - self.learner_mean
-        # 1 on average over the expert's states and 0 over the learner's, however close they are.
-        closeness = (
-            self.features(rows.s2) @ witness - self.learner_mean @ witness
-        ) / witness.square().sum()
-        reward = (1 - settings.bonus) * (1 + closeness.clamp(-1, 3)) / 2 + settings.bonus * rows.r
+        # The witness is 0 far from all data, and below that where the learner has been. Only its
+        # positive part is paid, so that leaving for states that nobody visits earns nothing.
+        closeness = self.features(rows.s2) @ witness / (self.expert_mean @ witness).clamp(min=1e-4)
+        reward = (1 - settings.bonus) * closeness.clamp(0, 3) + settings.bonus * rows.r
         if self.ends_in_success:
             reward = reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
         return rows._replace(r=reward).rows().unflatten(0, (count, -1))

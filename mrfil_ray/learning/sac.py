@@ -40,7 +40,7 @@ class SoftActorCritic(Agent):
         )
         self.critic_descent = Descent(self.critic.parameters(), settings.critic_lr)
         self.alpha_descent = Descent([self.log_alpha], settings.actor_lr)
-        self.followers = list(self.target.parameters()), list(self.policy.parameters())
+        self.followers = [list[Tensor](net.parameters()) for net in (self.target, self.policy)]
         self.real = Ring(settings.replay_size, units.states, units.actions)
         self.register_buffer("updates", torch.tensor(0, device="cpu"))
 

@@ -23,7 +23,7 @@ class Rollout(NamedTuple):
 def rollout(
     env: FlatEnv, policy: Policy, seed: int, after_step: Callable[[], None] | None = None
 ) -> Rollout:
-    observations, actions, rewards = [env.reset(seed=seed)[0]], [], []
+    observations, actions, rewards = [env.reset(seed=seed)[0]], [], list[float]()
     terminated = truncated = False
     while not (terminated or truncated):
         actions.append(policy(observations[-1], len(rewards)))

@@ -17,6 +17,7 @@ from mrfil_ray.errors import UserError
 from mrfil_ray.policies.onnx_graph import Layer, Network, to_onnx
 
 MAX_BYTES = 2**30
+CRITIC = "critic.optimizer.pth"
 ACTIVATIONS = {"ReLU": "Relu", "Tanh": "Tanh", "ELU": "Elu", "LeakyReLU": "LeakyRelu"}
 OWN_WAY = "Load it with Stable-Baselines3 in a function of your own, and give module:function."
 
@@ -25,14 +26,13 @@ def read_zip(path: Path, env: Interface) -> bytes:
     """The deterministic policy, as ONNX."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if max(archive.getinfo(name).file_size for name in ("data", "policy.pth")) > MAX_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise UserError("it declares more than the limit of 1 GiB.")
-            data = json.loads(archive.read("data"))
-            raw = io.BytesIO(archive.read("policy.pth"))
-        weights = torch.load(raw, map_location="cpu", weights_only=True)
-        if normalised(path, data, env):
+            data, weights = json.loads(archive.read("data")), tensors(archive, "policy.pth")
+            critic = tensors(archive, CRITIC) if CRITIC in archive.namelist() else {}
+        if normalised(path, data, critic, env):
             raise UserError(
-                "it was trained under VecNormalize, whose statistics lie in a separate pickle, and "
+                "it seems to have been trained under VecNormalize, whose statistics lie in a separate pickle, and "
                 f"acts wrongly without them. {OWN_WAY}"
             )
         return to_onnx(network(data, {name: w.numpy() for name, w in weights.items()}, env))
@@ -41,6 +41,10 @@ def read_zip(path: Path, env: Interface) -> bytes:
     except Exception as error:
         cause = str(error).splitlines()[0][:100]
         raise UserError(f"{path} is not a whole Stable-Baselines3 zip ({cause}).") from None
+
+
+def tensors(archive: zipfile.ZipFile, name: str) -> Any:
+    return torch.load(io.BytesIO(archive.read(name)), map_location="cpu", weights_only=True)
 
 
 def layers(weights: dict[str, np.ndarray], *prefixes: str) -> list[Layer]:
@@ -96,8 +100,8 @@ def stored_array(field: dict[str, str]) -> np.ndarray | None:
     return np.frombuffer(blobs[0], str(kinds[0])) if len(blobs) == 1 and kinds else None
 
 
-def normalised(path: Path, data: dict[str, Any], env: Interface) -> bool:
-    """No field says so. The evidence is files beside the zip, and the last observations saved."""
+def normalised(path: Path, data: dict[str, Any], critic: dict[str, Any], env: Interface) -> bool:
+    """No field says so. The evidence is files beside the zip, and what training left in it."""
     beside = [*path.parent.glob("*.pkl"), *path.with_suffix("").glob("*.pkl")]
     if any(re.search(r"vec_?norm|obs_rms", file.name.lower()) for file in beside):
         return True
@@ -119,9 +123,16 @@ def normalised(path: Path, data: dict[str, Any], env: Interface) -> bool:
     bounds = env.observation_low - 1e-3, env.observation_high + 1e-3
     if (seen != seen.clip(*bounds)).any() and (original == original.clip(*bounds)).all():
         return True
-    return unrelated(seen, original, data)
+    return standardised(critic, env.states) and np.abs(seen - original).mean() > 0.25
 
 
-def unrelated(seen: np.ndarray, original: np.ndarray, data: dict[str, Any]) -> bool:
-    """Whether two float32 observations cannot be shown to be a step or a reset apart."""
-    return False
+def standardised(critic: dict[str, Any], states: int) -> bool:
+    """Whether every input of the critic had about unit size during training.
+
+    In Adam's second moments, the ratio of a first-layer weight's to its bias's estimates the
+    mean square of that weight's input.
+    """
+    if len(moments := [entry["exp_avg_sq"] for entry in critic.get("state", {}).values()]) < 2:
+        return False
+    sizes = (moments[0].sum(0) / moments[1].sum()).sqrt()[:states]
+    return bool(sizes.min() > 0.3 and sizes.max() < min(2, 3 * sizes.min()))

@@ -33,7 +33,7 @@ def filming(
     with recipe.make(render_mode="rgb_array") as env:
         try:
             env.reset(seed=0)
-            height, width, _ = np.shape(env.render())  # type: ignore[arg-type]
+            height, width, _ = np.shape(env.render())
         except Exception as error:
             raise UserError(
                 f"The environment cannot draw itself ({type(error).__name__}: {error}). With no "

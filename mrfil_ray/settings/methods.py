@@ -125,7 +125,7 @@ class DiscriminatorSettings(DiscountSettings):
     """Weight of the penalty on its slope between expert and learner."""
     expert_label: Annotated[float, Field(gt=0.5, le=1)] = 1.0
     """The label of demonstrations. Below 1 is one-sided smoothing."""
-    discriminator_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.25
+    discriminator_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.5
     """Its updates per environment step."""
     absorbing: bool = False
     """Learn a reward for the state after termination, as DAC does. On if that is success."""
@@ -169,15 +169,15 @@ class FAILSettings(RunSettings):
 
     horizon: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """Time steps, each with its own policy. Default: the longest demonstration."""
-    game_updates: PositiveInt = 100
+    game_updates: PositiveInt = 20
     """Descent steps on the kernel IPM per time step."""
-    game_lr: Rate = 1e-3
+    game_lr: Rate = 3e-4
     """Their learning rate."""
-    exploring_std: PositiveFloat = 0.2
+    exploring_std: PositiveFloat = 0.15
     """Noise of the one exploratory action, with actions in [-1, 1]."""
     policy_std: PositiveFloat = 0.15
     """Width of the policy's density in the importance weights."""
-    bandwidth_quantile: Share = 0.5
+    bandwidth_quantile: Share = 0.03
     """The kernel's bandwidth, as a quantile of distances between states."""
     min_rollouts: PositiveInt = 100
     """The fewest roll-ins per time step that the budget must allow."""
@@ -194,6 +194,8 @@ class MobILESettings(OffPolicySettings):
     """Their gradient steps per environment step."""
     branch_length: PositiveInt = 10
     """Steps in a model rollout."""
+    real_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """The share of each batch that is real rather than imagined."""
     features: PositiveInt = 512
     """Random Fourier features of the discriminator."""
     bandwidth_quantile: Share = 0.1

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -94,7 +93,7 @@ def read_imitation(paths: Sequence[Path]) -> Demonstrations:
         raise UserError(f"It has the columns {', '.join(table.column_names)}, not obs and acts.")
     columns = [table[name] for name in ("obs", "acts", "rews") if name in table.column_names]
     return from_episodes(
-        (f"episode {i}", Episode(*(np.asarray(values(column[i].values)) for column in columns)))
+        (f"episode {i}", Episode(*(values(column[i].values) for column in columns)))
         for i in range(len(table))
     )
 

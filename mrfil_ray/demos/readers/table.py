@@ -41,6 +41,7 @@ def roles(names: Iterable[object], options: DemoOptions) -> dict[str, list[int]]
     """The positions of each role's columns, in the order of their numbers."""
     names = [plain(name) for name in names]
     found: dict[str, list[int]] = {}
+    role: str
     for role, wanted in options.columns.items():
         for name in wanted:
             if names.count(plain(name)) != 1:

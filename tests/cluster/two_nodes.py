@@ -1,0 +1,17 @@
+"""Runs a `mrfil` command against two Ray nodes on loopback, each with two logical GPUs."""
+
+import sys
+
+from ray.cluster_utils import Cluster
+
+from mrfil_ray.algorithms.ray_private import loopback_only
+from mrfil_ray.cli.main import main
+
+with loopback_only(dashboard=False):
+    cluster = Cluster()
+    try:
+        for _ in range(2):
+            cluster.add_node(num_cpus=3, num_gpus=2, include_dashboard=False)
+        main([*sys.argv[1:], "--address", cluster.address, "--nodes", "2"])
+    finally:
+        cluster.shutdown()

@@ -1,0 +1,34 @@
+import pytest
+import ray
+from helpers import CHASE, DOCK, ROPE, recorded
+
+from mrfil_ray import connect
+from mrfil_ray.demos.readers import npz
+
+
+@pytest.fixture(scope="session")
+def local_ray():
+    connect(num_cpus=2)
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def rope():
+    return recorded(ROPE, "toy:walk", wobble=0)
+
+
+@pytest.fixture(scope="session")
+def rope_file(rope, tmp_path_factory):
+    npz.write(rope, path := tmp_path_factory.mktemp("demos") / "rope.npz")
+    return path
+
+
+@pytest.fixture(scope="session")
+def dock():
+    return recorded(DOCK, "toy:dock", 8)
+
+
+@pytest.fixture(scope="session")
+def chase():
+    return recorded(CHASE, "toy:chase", 60)

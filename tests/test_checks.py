@@ -1,0 +1,135 @@
+"""Demonstrations held against an environment, and what is read from their behaviour."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import DOCK, ROPE, assert_same_demos, recorded
+
+from mrfil_ray.demos import load_demos
+from mrfil_ray.demos.behaviour import ends_in_success, pause_lengths
+from mrfil_ray.demos.record import episodes, gather, spread_of
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.errors import UserError
+from mrfil_ray.policies.load import load_policy
+from mrfil_ray.runs.plan import prepare
+from mrfil_ray.runs.state import steps_to_expert
+from mrfil_ray.tasks import task_demos, tasks
+
+
+def bundled(task):
+    return load_demos(task_demos({"task": task}))
+
+
+def observing(demos, change):
+    both = {name: change(getattr(demos, name)) for name in ("observations", "next_observations")}
+    return replace(demos, **both)
+
+
+def texts(plan):
+    return " ".join(finding.text for finding in plan.findings)
+
+
+@pytest.mark.parametrize("task", tasks())
+def test_bundled_tasks_fit_their_environments_and_references(task):
+    plan, _ = prepare({"task": task})
+    assert {finding.level for finding in plan.findings} <= {"note"}
+    assert plan.settings.termination == "failure"
+    assert plan.reference.score(plan.demos_return) == pytest.approx(1, abs=0.11)
+
+
+def test_state_noise_is_a_share_of_each_spread_and_has_its_own_reference():
+    plan, demos = prepare({"task": "hopper", "state_noise": 0.2})
+    assert plan.settings.expert_return == tasks()["hopper"]["noisy_expert_return"]
+    with plan.recipe.make() as noisy, EnvRecipe("Hopper-v5").make() as clean:
+        noise = np.array([noisy.reset(seed=i)[0] - clean.reset(seed=i)[0] for i in range(500)])
+    np.testing.assert_allclose(noise.std(0), 0.2 * spread_of(demos), rtol=0.15)
+
+
+def test_actions_outside_the_bounds_are_clipped_and_counted(rope):
+    actions = rope.actions.copy()
+    actions[[5, 9, 11], 0] = 7, -1, 6.5
+    plan, demos = prepare({"env": ROPE, "demos": replace(rope, actions=actions)})
+    assert demos.actions[[5, 9, 11], 0].tolist() == [6, 2, 6]
+    assert "Clipped 3 action values" in texts(plan)
+
+
+def test_actions_stored_in_unit_range_stop_the_run_until_declared(rope):
+    given = {"env": ROPE, "demos": replace(rope, actions=(rope.actions - 4) / 2)}
+    with pytest.raises(UserError, match="action_units=normalised"):
+        prepare(given)
+    demos = prepare(given | {"action_units": "normalised"})[1]
+    np.testing.assert_allclose(demos.actions, rope.actions, atol=1e-6)
+    with pytest.raises(UserError, match="far outside"):
+        prepare({"env": ROPE, "demos": replace(rope, actions=np.degrees(rope.actions))})
+
+
+def test_wrong_sizes_order_and_version():
+    hopper = bundled("hopper")
+    with pytest.raises(UserError, match="11 observation columns, but the environment has 17"):
+        prepare({"env": "Walker2d-v5", "demos": hopper})
+    swapped = {"env": "Hopper-v5", "demos": observing(hopper, lambda x: x[:, ::-1])}
+    with pytest.raises(UserError, match="another order: column 0, 10"):
+        prepare(swapped)
+    assert "another order" in texts(prepare(swapped | {"trust_demos": True})[0])
+    shifted = observing(hopper, lambda x: x + np.float32(np.arange(11) == 2))
+    assert "own in column 2 " in texts(prepare({"env": "Hopper-v5", "demos": shifted})[0])
+
+
+def test_observations_in_other_units_stop_the_run(dock):
+    with pytest.raises(UserError, match="column 0, 1 lies far outside"):
+        prepare({"env": DOCK, "demos": observing(dock, lambda x: 100 * x)})
+
+
+def test_dict_observations_are_matched_by_key():
+    env = "toy:AwkwardDock-v0"
+    flat = recorded(env, "toy:awkward_dock", 3)
+
+    def keyed(rows):
+        return {"x": rows[:, 1], "y": rows[:, 0], "battery": rows[:, 2], "clock": rows[:, 2]}
+
+    arrays = flat.columns() | {
+        k: keyed(getattr(flat, k)) for k in ("observations", "next_observations")
+    }
+    plan, demos = prepare({"env": env, "demos": arrays})
+    assert_same_demos(demos, flat)
+    assert "does not observe: clock" in texts(plan)
+    assert plan.recipe.time_limit == 1000
+
+
+def test_success_is_told_from_falls(dock, rope):
+    unmarked = replace(dock, terminals=dock.timeouts, timeouts=dock.terminals)
+    assert ends_in_success(dock) and ends_in_success(dock.first(1)) and ends_in_success(unmarked)
+    assert ends_in_success(dock.thinned(3))
+    fell = bundled("hopper").first(2)
+    assert fell.terminals.sum() == 2
+    assert not any(map(ends_in_success, (fell, fell.first(1), fell.thinned(20), rope)))
+
+
+def test_idle_starts_with_jitter_are_found():
+    rng, pauses = np.random.default_rng(0), [0, 12, 40, 5]
+    with EnvRecipe(DOCK).make() as env:
+        expert = load_policy("toy:dock", env)
+
+        def person(pause):
+            return lambda seen, t: expert(seen, t) * (t >= pause) + rng.normal(0, 0.03, 2)
+
+        demos = gather(e for i, p in enumerate(pauses) for e in episodes(env, person(p), 1, i))
+    np.testing.assert_allclose(pause_lengths(demos), pauses, atol=1)
+    plan, kept = prepare({"env": DOCK, "demos": demos})
+    assert np.linalg.norm(kept.actions[kept.starts], axis=1).min() > 0.5
+    assert "idle steps" in texts(plan)
+    assert len(prepare({"env": DOCK, "demos": demos, "keep_pauses": True})[1]) == len(demos)
+
+
+def test_the_evaluation_schedule():
+    marks = prepare({"task": "reacher", "steps": 51_000})[0].evaluations()
+    assert marks == [*range(0, 25_001, 2500), 30_000, 37_500, 45_000, 51_000]
+    own = {"env": "Reacher-v5", "demos": bundled("reacher")}
+    assert prepare(own)[0].evaluations() == [25_000]
+    assert prepare(own | {"eval_episodes": 0})[0].evaluations() == []
+
+
+def test_steps_to_expert_needs_the_later_mean_too():
+    assert steps_to_expert([0, 1, 2, 3], [0.95, 0.2, 0.91, 0.9]) == 2
+    assert steps_to_expert([0, 1, 2], [0.2, 0.95, 0.8]) is None

@@ -1,0 +1,90 @@
+"""Each method really learns a small task."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import CHASE, DOCK, ROPE, mean_return, recorded, train
+
+from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.journal import read_rows
+
+pytestmark = pytest.mark.usefixtures("local_ray")
+SMALL = {
+    "hidden": [64, 64],
+    "ensemble_hidden": [64, 64],
+    "model_hidden": [64, 64],
+    "bc_updates": 500,
+    "ensemble_updates": 500,
+    "model_updates": 300,
+    "mbsr_updates": 200,
+    "policy_averaging": 0.02,
+    "eval_episodes": 20,
+}
+
+
+def test_mrfil_learns_where_bc_fails(rope, tmp_path):
+    summary = train(tmp_path, env=ROPE, demos=rope, steps=2500, **SMALL)
+    assert summary["bc_return"] < 50
+    assert summary["final_return"] > 90
+
+
+def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
+    """With almost no pull towards the demonstrated actions, only the reward can finish it."""
+    given = {"env": DOCK, "demos": dock, "steps": 2000, "tau": 0.001, **SMALL}
+    summary = train(tmp_path / "auto", **given)
+    assert (summary["final_return"], summary["falls"]) == (1, 0)
+    assert train(tmp_path / "hovers", termination="failure", **given)["final_return"] < 0.5
+
+
+def test_an_awkward_environment_is_learned_between_episodes(tmp_path):
+    env = "toy:AwkwardDock-v0"
+    demos = recorded(env, "toy:awkward_dock", 8)
+    train(tmp_path, env=env, demos=demos, steps=600, learn_between_episodes=True, **SMALL)
+    folder = RunFolder(tmp_path)
+    rows = read_rows(folder.transitions, folder.plan())
+    assert len(rows) == 600
+    assert rows["terminal"].sum() >= 15 and not rows["timeout"].any()
+    for line in (tmp_path / "progress.csv").read_text().splitlines()[1:]:
+        steps = int(line.split(",")[2])
+        assert steps in (0, 600) or rows["terminal"][steps - 1]
+
+
+def test_dagger_learns_where_bc_fails(rope, tmp_path):
+    quick = {"round_steps": 250, "bc_updates": 500, "refit_updates": 200, "eval_episodes": 20}
+    given = {"algo": "dagger", "env": ROPE, "expert": "toy:walk", "steps": 750, **quick}
+    summary = train(tmp_path / "with", demos=rope, beta_steps=0, **given)
+    assert summary["bc_return"] < 50 < 95 < summary["final_return"]
+    assert summary["expert_labels"] == 750
+    alone = train(tmp_path / "without", **given)
+    assert alone["final_return"] > 95 and alone["falls"] < summary["falls"]
+
+
+FAST = {"hidden": [64, 64], "gamma": 0.8, "policy_averaging": 0.05}
+PPO = {"round_steps": 500, "actor_lr": 2e-3, "discriminator_updates_per_step": 0.06, "gamma": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("algo", "actions", "settings"),
+    [
+        ("sam", True, {"steps": 3000, **FAST}),
+        ("sam", False, {"steps": 3000, **FAST}),
+        ("gail", True, {"steps": 20000, **PPO}),
+        ("gail", False, {"steps": 20000, **PPO}),
+        (
+            "fail",
+            False,
+            {"steps": 8000, "game_updates": 100, "game_lr": 1e-3, "bandwidth_quantile": 0.3},
+        ),
+        ("mobile", False, {"steps": 3000, **FAST}),
+        (
+            "sac",
+            False,
+            {"steps": 2500, "warmup_steps": 300, "batch_size": 64, "alpha": 0.03, **FAST},
+        ),
+    ],
+)
+def test_learns_to_chase(algo, actions, settings, chase, tmp_path):
+    """Standing still earns -0.5, and the expert -0.01."""
+    demos = chase if actions else replace(chase, actions=chase.actions[:, :0])
+    train(tmp_path, algo=algo, env=CHASE, demos=demos, eval_episodes=0, **settings)
+    assert mean_return(tmp_path, 100) > -0.2

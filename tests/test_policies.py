@@ -1,0 +1,85 @@
+"""Experts in every form."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+from helpers import ROPE, sample
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.errors import UserError
+from mrfil_ray.policies.load import load_policy
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+OFF_POLICY = {"buffer_size": 1000, "batch_size": 32}
+
+
+def actions(path, env_id, observations):
+    with EnvRecipe(env_id).make() as env:
+        policy = load_policy(str(path), env)
+    return np.array([policy(observation, 0) for observation in observations])
+
+
+def trained(kind, env, path, options, **policy):
+    options = options | {"policy_kwargs": {"net_arch": [16, 16], **policy}}
+    model = kind("MlpPolicy", env, seed=0, **options).learn(150)
+    model.save(path)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "policy"),
+    [
+        (sb3.SAC, OFF_POLICY, {}),
+        (sb3.SAC, OFF_POLICY | {"use_sde": True}, {"activation_fn": torch.nn.ELU}),
+        (sb3.TD3, OFF_POLICY, {}),
+        (sb3.PPO, {"n_steps": 64}, {}),
+        (sb3.PPO, {"n_steps": 64, "use_sde": True}, {"squash_output": True}),
+    ],
+)
+def test_a_zip_acts_as_stable_baselines3_does(kind, options, policy, tmp_path):
+    model = trained(kind, gym.make(ROPE), tmp_path / "model.zip", options, **policy)
+    seen = np.random.default_rng(0).normal(0, 30, (100, 3)).astype(np.float32)
+    wanted = model.predict(seen, deterministic=True)[0]
+    np.testing.assert_allclose(actions(tmp_path / "model.zip", ROPE, seen), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("env", [ROPE, "Pendulum-v1", "MountainCarContinuous-v0"])
+@pytest.mark.parametrize(("kind", "options"), [(sb3.SAC, OFF_POLICY), (sb3.PPO, {"n_steps": 64})])
+def test_a_zip_that_needs_normalisation_is_refused(kind, options, env, tmp_path):
+    trained(kind, VecNormalize(DummyVecEnv([lambda: gym.make(env)])), tmp_path / "n.zip", options)
+    with pytest.raises(UserError, match="VecNormalize"):
+        actions(tmp_path / "n.zip", env, [])
+    trained(kind, gym.make(env), tmp_path / "plain.zip", options)
+    assert len(actions(tmp_path / "plain.zip", env, [])) == 0
+
+
+def test_the_sample_zips():
+    seen = np.random.default_rng(0).normal(size=(50, 11)).astype(np.float32)
+    zipped = actions(sample("samples/sb3-tqc-hopper.zip"), "Hopper-v5", seen)
+    wanted = actions(sample("experts/hopper.onnx"), "Hopper-v5", seen)
+    np.testing.assert_allclose(zipped, wanted, atol=1e-4)
+    hanging = np.float32([[np.cos(0.2), np.sin(0.2), 0.5], [np.cos(0.2), -np.sin(0.2), -0.5]])
+    for name in ("sac", "ppo"):
+        left, right = actions(sample(f"samples/sb3-{name}-pendulum.zip"), "Pendulum-v1", hanging)
+        assert -2 <= left[0] < -0.5 and 0.5 < right[0] <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("absent.onnx", "No policy at"),
+        ("junk.onnx", "not an ONNX model"),
+        ("junk.zip", "not a whole Stable-Baselines3 zip"),
+        ("toy:absent", "Cannot load the policy"),
+        ("toy:dock", "gave 3 numbers"),
+    ],
+)
+def test_bad_policies(name, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for junk in ("junk.onnx", "junk.zip"):
+        (tmp_path / junk).write_text("junk")
+    with pytest.raises(UserError, match=message):
+        actions(name, ROPE, np.ones((1, 3), np.float32))

@@ -1,0 +1,105 @@
+"""Sweeps on Ray Tune, through the command line."""
+
+import json
+import shutil
+import signal
+import time
+
+import pandas as pd
+import yaml
+from helpers import ROOT, ROPE, addresses, run, spawn, summary, tiny
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from mrfil_ray.experiments.storage import Storage
+
+
+def sweep_file(folder, rope_file, algo="mrfil", **settings):
+    shutil.copy(rope_file, folder / "rope.npz")
+    base = tiny(algo, env=ROPE, demos="rope.npz", steps=200, eval_every=100, eval_episodes=1)
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(base | settings))
+    return folder / "sweep.yaml"
+
+
+def results(out):
+    return pd.read_csv(out / "results.csv", index_col="trial")
+
+
+def test_thresholds_share_an_ensemble_and_a_killed_trial_is_retried(rope_file, tmp_path):
+    ledger, out = tmp_path / "ledger", tmp_path / "out"
+    args = {"ledger": str(ledger), "kill_at": 150}
+    given = {"env_args": args, "max_concurrent": 1, "eval_every": 0}
+    file = sweep_file(tmp_path, rope_file, grid={"threshold_quantile": [0.1, 0.9]}, **given)
+    trace = tmp_path / "trace" if shutil.which("strace") else None
+    status, output = run("sweep", file, "--out", out, traced=trace)
+    assert status == 0, output
+    assert "tensorboard --logdir" in output and "Ray dashboard   http://127.0.0.1" in output
+    assert not trace or addresses(trace) == {"127.0.0.1"}
+    table = results(out)
+    assert (table["status"] == "finished").all() and (table["env_steps"] == 200).all()
+    assert table["lost_steps"].sum() == 1
+    counted = table[["env_steps", "eval_steps", "lost_steps"]].sum().sum()
+    assert ledger.read_text().count("s") == counted
+    assert "ooo" not in ledger.read_text().replace("s", "")
+    assert len(list(out.glob("demonstrations/*/ensemble-*.npz"))) == 1
+    low, high = (summary(trial)["variance"] for trial in sorted(out.glob("trials/*")))
+    assert low["expert"] == high["expert"] and low["threshold"] < high["threshold"]
+    events = EventAccumulator(str(next(out.glob("trials/*")))).Reload()
+    assert "1_result/eval_return" in events.Tags()["scalars"] and len(events.Tags()["scalars"]) < 30
+    assert "_hparams_/session_start_info" in events.PluginTagToContent("hparams")
+    status, output = run("sweep", file, "--out", out)
+    assert status == 2 and "--resume" in output
+
+
+def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path):
+    """On storage behind a URI, where trials work on local copies."""
+    ledger, out = tmp_path / "ledger", tmp_path / "out"
+    grid = {"env_args": [{"ledger": str(ledger)}, {"nan_at": 120}]}
+    file = sweep_file(tmp_path, rope_file, "sam", grid=grid, steps=3000, eval_episodes=0)
+    driver = spawn("sweep", file, "--out", f"file://{out}")
+    while driver.poll() is None and (not ledger.exists() or ledger.stat().st_size < 400):
+        time.sleep(0.05)
+    driver.send_signal(signal.SIGKILL)
+    driver.communicate()
+    status, output = run("sweep", file, "--out", f"file://{out}", "--resume")
+    assert status == 1 and "NaN" in output
+    good, bad = results(out).sort_values("status", ascending=False).to_dict("records")
+    assert (good["status"], good["env_steps"], bad["status"]) == ("finished", 3000, "failed")
+    assert 3000 <= ledger.read_text().count("s") <= 3000 + good["lost_steps"] <= 3050
+    assert "NaN or infinite observation" in (out / "report.html").read_text()
+
+
+def test_early_stopping_ends_the_worse_trial(rope_file, tmp_path):
+    given = {"early_stopping": {"grace_steps": 100}, "max_concurrent": 1, "steps": 400}
+    file = sweep_file(tmp_path, rope_file, "sam", grid={"env_args": [{}, {"sign": -1}]}, **given)
+    status, output = run("sweep", file, "--out", tmp_path / "out")
+    assert status == 0, output
+    table = results(tmp_path / "out").sort_values("env_steps")
+    assert table[["status", "env_steps"]].to_numpy().tolist() == [
+        ["stopped early", 100],
+        ["finished", 400],
+    ]
+
+
+def test_trials_pack_onto_two_machines_with_two_gpus_each(rope_file, tmp_path):
+    given = {"env": "gathering:Rope-v0", "env_args": {"folder": str(tmp_path), "count": 6}}
+    given |= {"grid": {"seed": list(range(6))}, "steps": 50, "eval_episodes": 0}
+    file = sweep_file(tmp_path, rope_file, "sam", **given)
+    shutil.copy(ROOT / "tests/cluster/gathering.py", tmp_path)
+    status, output = run(
+        "sweep", file, "--out", tmp_path / "out", program=[ROOT / "tests/cluster/two_nodes.py"]
+    )
+    assert status == 0, output
+    places = [tuple(json.loads(path.read_text())) for path in tmp_path.glob("*.place")]
+    assert len(places) == 6 and len(set(places)) == 4 and len({node for node, _ in places}) == 2
+
+
+def test_pushing_sends_changes_and_deletions(tmp_path):
+    storage = Storage(f"file://{tmp_path}/remote", tmp_path / "local")
+    (tmp_path / "local/run").mkdir(parents=True)
+    for name in ("old", "kept"):
+        (tmp_path / "local/run" / name).write_text(name)
+    storage.push()
+    (tmp_path / "local/run/old").unlink()
+    (tmp_path / "local/run/kept").write_text("longer now")
+    storage.push()
+    assert (storage.listing(), storage.read("run/kept")) == (["run/kept"], b"longer now")

@@ -1,0 +1,163 @@
+"""Tiny environments with known answers, and their experts."""
+
+import os
+import signal
+from collections import OrderedDict
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete
+
+
+class Tightrope(gym.Env):
+    """Follow a sine wave that pushes away. The expert starts on it and never shows a recovery.
+
+    The other arguments make it misbehave, or write a letter per event to the file `ledger`.
+    """
+
+    observation_space = Box(-np.inf, np.inf, (3,), np.float64)
+    action_space = Box(2.0, 6.0, (1,), np.float32)
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
+
+    def __init__(
+        self,
+        wobble=0.05,
+        sign=1,
+        ledger=None,
+        nan_at=None,
+        raise_at=None,
+        kill_at=None,
+        render_mode=None,
+    ):
+        self.wobble, self.sign, self.ledger = wobble, sign, ledger
+        self.nan_at, self.raise_at, self.kill_at = nan_at, raise_at, kill_at
+        self.steps = 0
+        self.write("o")
+
+    def write(self, letter):
+        if self.ledger:
+            with open(self.ledger, "a") as file:
+                file.write(letter)
+
+    def observe(self):
+        return np.array([self.x, np.sin(self.phase), np.cos(self.phase)])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.phase = self.np_random.uniform(0, 2 * np.pi)
+        self.x = np.sin(self.phase) + self.wobble * self.np_random.uniform(-1, 1)
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.steps += 1
+        self.write("s")
+        if self.steps == self.raise_at:
+            raise ConnectionResetError("the motor is offline")
+        if self.kill_at and os.path.getsize(self.ledger) == self.kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        self.x += 0.2 * (self.x - np.sin(self.phase)) + 0.2 * (action[0] - 4)
+        self.phase += 0.2
+        fell = abs(self.x - np.sin(self.phase)) > 1
+        seen = self.observe() * (np.nan if self.steps == self.nan_at else 1)
+        return seen, self.sign * float(not fell), bool(fell), False, {}
+
+    def render(self):
+        return np.full((16, 16, 3), 128 + 50 * self.x, np.uint8)
+
+    def close(self):
+        self.write("c")
+
+
+def walk(observation):
+    x, sin, cos = observation
+    ahead = np.sin(np.arctan2(sin, cos) + 0.2)
+    return [4 + np.clip((ahead - sin - 0.7 * (x - sin)) / 0.2, -2, 2)]
+
+
+class Dock(gym.Env):
+    """Steer to the origin, which ends the episode. The return is 1 for getting there."""
+
+    observation_space = Box(-2, 2, (2,), np.float32)
+    action_space = Box(np.float32([-1, -3]), np.float32([2, 1]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        angle = self.np_random.uniform(0, np.pi / 2)
+        self.at = self.np_random.uniform(1, 1.5) * np.array([np.cos(angle), np.sin(angle)])
+        return self.observe(), {}
+
+    def observe(self):
+        return self.at.astype(np.float32)
+
+    def step(self, action):
+        self.at = (self.at + 0.1 * action).clip(-2, 2)
+        docked = bool(np.linalg.norm(self.at) < 0.1)
+        return self.observe(), float(docked), docked, False, {}
+
+
+def dock(observation):
+    """Slows down as it nears, so that loitering just outside looks much like it."""
+    return np.clip(-1.5 * observation, -0.9, 0.9)
+
+
+class AwkwardDock(Dock):
+    """Dict observations in float64 on very different scales, with a constant, and no reward."""
+
+    observation_space = Dict(
+        OrderedDict(
+            y=Box(-np.inf, np.inf, (1,), np.float64),
+            x=Box(-np.inf, np.inf, (1,), np.float64),
+            battery=Box(-np.inf, np.inf, (1,), np.float64),
+        )
+    )
+    action_space = Box(np.array([-1.0, -3.0]), np.array([2.0, 1.0]), dtype=np.float64)
+
+    def observe(self):
+        return {"y": self.at[1:] * 1e-5, "x": self.at[:1] * 1e4 + 5e4, "battery": np.array([12.0])}
+
+    def step(self, action):
+        seen, _, docked, _, _ = super().step(action)
+        return seen, None, docked, False, {}
+
+
+def awkward_dock(observation):
+    return dock(np.array([(observation["x"][0] - 5e4) / 1e4, observation["y"][0] / 1e-5]))
+
+
+class Chase(gym.Env):
+    """Five steps to bring a point onto a target. The return is minus the distance left."""
+
+    observation_space = Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = Box(-1, 1, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.t = np.float32([0, self.np_random.uniform(-1, 1)]), 0
+        return self.state.copy(), {}
+
+    def step(self, action):
+        self.state[0] += 0.4 * action[0]
+        self.t += 1
+        left = abs(float(self.state[0] - self.state[1]))
+        return self.state.copy(), -left * (self.t == 5), False, self.t == 5, {}
+
+
+def chase(observation):
+    return [np.clip(1.5 * (observation[1] - observation[0]), -1, 1)]
+
+
+class Spaces(gym.Env):
+    def __init__(self, kind):
+        vector = Box(-1, 1, (2,))
+        self.observation_space, self.action_space = {
+            "discrete": (vector, Discrete(2)),
+            "unbounded": (vector, Box(-np.inf, np.inf, (1,))),
+            "image": (Box(0, 255, (8, 8, 3), np.uint8), vector),
+            "image in a dict": (Dict(camera=Box(0, 255, (8, 8, 3), np.uint8)), vector),
+        }[kind]
+
+
+for made, limit in {Tightrope: 100, Dock: 60, AwkwardDock: None, Chase: 5, Spaces: None}.items():
+    gym.register(f"{made.__name__}-v0", made, max_episode_steps=limit)
