@@ -10,6 +10,7 @@ provider:
 
 auth:
   ssh_user: ubuntu  # EDIT
+  ssh_private_key: ~/.ssh/id_rsa  # `ray up` copies it to the head, which starts the worker
 
 # Machines on premises are never given back.
 idle_timeout_minutes: 1000000

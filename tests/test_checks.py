@@ -122,6 +122,11 @@ def test_idle_starts_with_jitter_are_found():
     assert len(prepare({"env": DOCK, "demos": demos, "keep_pauses": True})[1]) == len(demos)
 
 
+def test_a_task_on_a_changed_environment_has_no_score():
+    plan, _ = prepare({"task": "reacher", "env_args": {"reward_control_weight": 0}})
+    assert plan.reference.score(-3.0) is None
+
+
 def test_the_evaluation_schedule():
     marks = prepare({"task": "reacher", "steps": 51_000})[0].evaluations()
     assert marks == [*range(0, 25_001, 2500), 30_000, 37_500, 45_000, 51_000]

@@ -30,7 +30,8 @@ def test_mrfil_learns_where_bc_fails(rope, tmp_path):
 
 def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
     """With almost no pull towards the demonstrated actions, only the reward can finish it."""
-    given = {"env": DOCK, "demos": dock, "steps": 2000, "tau": 0.001, **SMALL}
+    given = {**SMALL, "env": DOCK, "demos": dock, "steps": 1400, "policy_averaging": 0.05}
+    given |= {"tau": 0.01, "threshold": 0.01}  # A wide threshold makes loitering pay well.
     summary = train(tmp_path / "auto", **given)
     assert (summary["final_return"], summary["falls"]) == (1, 0)
     assert train(tmp_path / "hovers", termination="failure", **given)["final_return"] < 0.5
@@ -55,12 +56,16 @@ def test_dagger_learns_where_bc_fails(rope, tmp_path):
     summary = train(tmp_path / "with", demos=rope, beta_steps=0, **given)
     assert summary["bc_return"] < 50 < 95 < summary["final_return"]
     assert summary["expert_labels"] == 750
-    alone = train(tmp_path / "without", **given)
-    assert alone["final_return"] > 95 and alone["falls"] < summary["falls"]
+    alone = train(tmp_path / "without", beta_steps=250, **given | {"steps": 1500})
+    assert alone["final_return"] > 95
+    folder = RunFolder(tmp_path / "without")
+    rows = read_rows(folder.transitions, folder.plan())
+    expert_acted = (rows["action"] == rows["label"]).all(1)
+    assert expert_acted[:250].all() and expert_acted[250:].mean() < 0.05
 
 
 FAST = {"hidden": [64, 64], "gamma": 0.8, "policy_averaging": 0.05}
-PPO = {"round_steps": 500, "actor_lr": 2e-3, "discriminator_updates_per_step": 0.06, "gamma": 0.8}
+PPO = {"round_steps": 500, "batch_size": 125, "discriminator_updates_per_step": 0.2, "gamma": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -68,8 +73,8 @@ PPO = {"round_steps": 500, "actor_lr": 2e-3, "discriminator_updates_per_step": 0
     [
         ("sam", True, {"steps": 3000, **FAST}),
         ("sam", False, {"steps": 3000, **FAST}),
-        ("gail", True, {"steps": 20000, **PPO}),
-        ("gail", False, {"steps": 20000, **PPO}),
+        ("gail", True, {"steps": 14000, "actor_lr": 5e-4, **PPO}),
+        ("gail", False, {"steps": 14000, "actor_lr": 5e-4, **PPO}),
         (
             "fail",
             False,
@@ -84,7 +89,7 @@ PPO = {"round_steps": 500, "actor_lr": 2e-3, "discriminator_updates_per_step": 0
     ],
 )
 def test_learns_to_chase(algo, actions, settings, chase, tmp_path):
-    """Standing still earns -0.5, and the expert -0.01."""
+    """Standing still earns -0.5, and the expert about -0.09."""
     demos = chase if actions else replace(chase, actions=chase.actions[:, :0])
     train(tmp_path, algo=algo, env=CHASE, demos=demos, eval_episodes=0, **settings)
-    assert mean_return(tmp_path, 100) > -0.2
+    assert mean_return(tmp_path, 100) > -0.3

@@ -127,7 +127,7 @@ def awkward_dock(observation):
 
 
 class Chase(gym.Env):
-    """Five steps to bring a point onto a target. The return is minus the distance left."""
+    """Five steps to bring a point onto a target. The return is minus their mean distance."""
 
     observation_space = Box(-np.inf, np.inf, (2,), np.float32)
     action_space = Box(-1, 1, (1,), np.float32)
@@ -141,7 +141,7 @@ class Chase(gym.Env):
         self.state[0] += 0.4 * action[0]
         self.t += 1
         left = abs(float(self.state[0] - self.state[1]))
-        return self.state.copy(), -left * (self.t == 5), False, self.t == 5, {}
+        return self.state.copy(), -left / 5, False, self.t == 5, {}
 
 
 def chase(observation):

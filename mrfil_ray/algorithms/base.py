@@ -33,7 +33,7 @@ ONLINE = "online"
 
 
 class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignore[misc]
-    """An iteration is one phase of pre-training, or `report_every` steps. It writes the run's folder."""
+    """An iteration is one phase of pre-training, or `report_every` steps."""
 
     config: Any
     learner_group: Any
@@ -221,7 +221,7 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     # Stopping.
 
     def interrupt(self) -> None:
-        """Have `train` raise `Interrupted` as soon as the state is whole. Safe in a signal handler."""
+        """Have `train` raise `Interrupted` once the state is whole. Safe in a signal handler."""
         self.stopping = True
         if not self.config.num_env_runners:
             self.env_runner.journal.stopping = True

@@ -4,8 +4,8 @@ An RLlib checkpoint is a copy of the run's folder: YAML and plain arrays, with n
 """
 
 import shutil
-import tempfile
 import time
+import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -186,7 +186,7 @@ class PlainCheckpoints:
         `settings` may raise `steps`, or give again an `env` that came from Python.
         """
         source = RunFolder(Path(getattr(path, "path", path)))
-        copy = Path(out or tempfile.mkdtemp(prefix="mrfil-")).resolve()
+        copy = Path(out or Path.home() / "ray_results" / f"mrfil-{uuid.uuid4().hex[:8]}").resolve()
         RunFolder(copy).check_free()
         copy_run(source, RunFolder(copy))
         config = cls.get_default_config()  # type: ignore[attr-defined]

@@ -17,6 +17,7 @@ from mrfil_ray.errors import UserError
 from mrfil_ray.learning.agent import Agent
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import Journal
+from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.settings import METHODS
 from mrfil_ray.settings.resolve import check_names, method
@@ -114,12 +115,9 @@ class ImitationConfig(AlgorithmConfig):
         config.settings, config.plan, config.folder = {"algo": plan.settings.algo}, plan, folder
         config.env, config.env_config = lambda _: Journal(plan, folder.transitions), {}
         config.seed = config.evaluation_interval = None  # The plan has them.
-        device, has_gpu = plan.settings.device, torch.cuda.is_available()
-        if device == "cuda" and not has_gpu:
-            raise UserError("device=cuda, but torch sees no GPU. Give --set device=auto.")
-        config.num_gpus_per_learner = (
-            (self.num_gpus_per_learner or 1) if has_gpu and device != "cpu" else 0
-        )
+        check_device(plan)
+        on_gpu = plan.settings.device != "cpu" and torch.cuda.is_available()
+        config.num_gpus_per_learner = (self.num_gpus_per_learner or 1) if on_gpu else 0
         config.env_runners(
             env_runner_cls=JournalRunner,
             env_to_module_connector=lambda env, spaces, device: Observe(),

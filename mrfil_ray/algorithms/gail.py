@@ -127,7 +127,7 @@ class GAIL(ImitationAlgorithm):
             )
             for episode, new in zip(episodes, rewards, strict=True):
                 episode.set_rewards(new_data=list(new))
-            (results,) = self.learner_group.update(  # type: ignore[union-attr]
+            (results,) = self.learner_group.update(
                 episodes=[episode.to_numpy() for episode in episodes],
                 num_epochs=settings.ppo_epochs,
                 minibatch_size=settings.batch_size,

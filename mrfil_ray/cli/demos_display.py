@@ -18,7 +18,7 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
     lines = {
         "Episodes": f"{facts['episodes']:,}",
         "Transitions": f"{facts['transitions']:,}" + (" (thinned)" if facts["thinned"] else ""),
-        "Ended by": f"termination {facts['terminated']:,}, time-out or unknown {facts['truncated']:,}",
+        "Ended by": "termination {terminated:,}, time-out or unknown {truncated:,}".format(**facts),
         "Lengths": span(facts["lengths"]),
         "Returns": span(facts["returns"]),
     }

@@ -15,6 +15,7 @@ def conclude(out: Console, storage: Storage) -> None:
     table = Table(
         "Task", "Method", "Finished", "Score", "Return", "Steps to expert", "Falls", box=None
     )
+    table.columns[1].overflow = "fold"
     for row in rows[:MOST_ROWS]:
         finished = f"{row['finished']:.0f} of {row['trials']}"
         numbers = (

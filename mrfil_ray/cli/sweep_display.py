@@ -61,6 +61,7 @@ def board_table(board: Board, most: int) -> Table:
         caption=caption,
         caption_justify="left",
     )
+    table.columns[0].overflow = "fold"
     for name, row in sorted(board.items(), key=lambda item: ORDER.index(item[1]["status"]))[:most]:
         numbers = (
             figure(row.get(k), digits)

@@ -32,8 +32,8 @@ def chatter_to(log: Path | None) -> Iterator[Console]:
         open(log or os.dup(2), "a") as sink,
     ):
         shown = console(out)
-        if shown.is_terminal and out.isatty():
-            shown.size = os.get_terminal_size(out.fileno())
+        if out.isatty() and all(size := os.get_terminal_size(out.fileno())):
+            shown.size = size  # Rich would ask the standard streams, which are about to move.
         os.dup2(sink.fileno(), 1)
         os.dup2(sink.fileno(), 2)
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,7 +208,7 @@ def unmarked_ends(given: Mapping[str, Any], episode_length: int | None) -> np.nd
         return ends
     bounds = np.unique([0, *(np.flatnonzero(ends) + 1), len(seen)])
     if episode_length:
-        for start, end in zip(bounds[:-1], bounds[1:], strict=True):
+        for start, end in pairwise(bounds):
             ends[start + episode_length - 1 : end : episode_length] = True
     elif len(seen) and (not ends[-1] or np.diff(bounds).max() > 1000):
         raise UserError(

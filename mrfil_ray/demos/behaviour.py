@@ -1,4 +1,4 @@
-"""What the demonstrator's behaviour shows: idle starts, and whether an episode's end is its goal."""
+"""What behaviour shows: idle starts, and whether an episode's end is its goal."""
 
 import numpy as np
 from scipy.spatial.distance import cdist

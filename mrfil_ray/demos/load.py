@@ -151,4 +151,5 @@ def read_folder(folder: Path, options: DemoOptions) -> Demonstrations:
 
 def sizes(demos: Demonstrations) -> str:
     keys = f" ({', '.join(demos.layout)})" if demos.layout else ""
-    return f"{demos.observations.shape[1]} observation{keys} and {demos.actions.shape[1]} action columns"
+    states, actions = demos.observations.shape[1], demos.actions.shape[1]
+    return f"{states} observation{keys} and {actions} action columns"

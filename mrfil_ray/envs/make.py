@@ -94,6 +94,7 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         self.observation_space = spaces.Box(-np.inf, np.inf, (own.states,), np.float32)
         self.action_space = spaces.Box(own.low, own.high)
         self.limit = limit or own.time_limit or DEFAULT_TIME_LIMIT
+        self.guessed_limit = not (limit or own.time_limit)
         self.noise = None if noise is None else np.array(noise, np.float32)
         self.rng, self.elapsed, self.closed = np.random.default_rng(), 0, False
 
@@ -114,8 +115,15 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         observation, reward, terminated, truncated, info = reported(self.env.step, action)
         self.elapsed += 1
         reward = 0.0 if reward is None else np.asarray(reward, float).item()
-        truncated = bool(truncated) or self.elapsed >= self.limit
-        return self.observe(observation), reward, bool(terminated), truncated, info
+        if self.elapsed >= self.limit and not (terminated or truncated):
+            truncated = True
+            if self.guessed_limit:
+                self.guessed_limit = False
+                logging.getLogger(__name__).warning(
+                    f"The environment has no time limit, so episodes are cut at {self.limit:,} "
+                    "steps. For another, give --env-arg max_episode_steps=N."
+                )
+        return self.observe(observation), reward, bool(terminated), bool(truncated), info
 
     def observe(self, observation: Any) -> np.ndarray:
         if self.interface.layout:

@@ -40,13 +40,13 @@ def submit(
         (folder / "paths.json").write_text(json.dumps(paths))
         digest = tree_digest(folder)
         say(f"Sending {sweep.path} (sha256 {sweep.digest[:16]}) in bundle {digest[:16]}.")
-        if ray("rsync-up", cluster, f"{folder}/", f"~/{SUBMITTED}/{digest[:16]}/"):
+        if ray("rsync-up", cluster, f"{folder}/", f"~/{SUBMITTED}-{digest[:16]}/"):
             raise RunError(
                 f"Could not copy the sweep to the head. Has `ray up {cluster}` been run?"
             )
     # `ray submit` joins its arguments unquoted, so they travel as one word that no shell reads.
     order = {
-        "bundle": f"{SUBMITTED}/{digest[:16]}",
+        "bundle": f"{SUBMITTED}-{digest[:16]}",
         "digest": digest,
         "arguments": [f"sweep/{sweep.path.name}", *arguments],
     }

@@ -95,6 +95,8 @@ def learning_curves(results: Results) -> Figure | None:
             if pd.notna(level):
                 ax.axhline(level, color="black", linestyle=style, linewidth=1, label=label)
         log_axis(ax, EngFormatter(sep=""))
+        if scored:
+            ax.set_ylim(bottom=min(ax.get_ylim()[0], 0))
         ax.set(xlabel="environment steps", ylabel="score" if scored else "return")
         if ax.get_legend_handles_labels()[0]:
             ax.legend(fontsize=8)

@@ -1,5 +1,6 @@
 """The reference of all settings, made from their declarations. docs/settings.md is its output."""
 
+import inspect
 import json
 from typing import Any, Literal, get_args, get_origin
 
@@ -24,7 +25,7 @@ def section(model: type[BaseModel], algos: list[str]) -> str:
     if 0 < len(algos) < len(METHODS):
         lines.append(f"For {', '.join(f'`{algo}`' for algo in algos)}.\n")
     lines += ["| Setting | Default | Meaning |", "|---|---|---|"]
-    for name in model.__dict__.get("__annotations__", {}):
+    for name in inspect.get_annotations(model):
         field = model.model_fields[name]
         own = [
             f"{a}: {shown(METHODS[a].defaults[name]) or 'none'}"

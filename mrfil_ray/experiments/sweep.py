@@ -56,7 +56,7 @@ def claimed(storage: Storage, resume: bool) -> Iterator[None]:
 
 @dataclass
 class Sweep:
-    """Making one checks the whole file. Nothing is written, and Ray is not needed, until `start`."""
+    """Making one checks the whole file. Nothing is written or started until `start`."""
 
     file: SweepFile
     plans: dict[str, Plan] = field(default_factory=dict)

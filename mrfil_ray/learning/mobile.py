@@ -11,6 +11,7 @@ from torch import Tensor
 from mrfil_ray.learning.descent import Metrics
 from mrfil_ray.learning.dynamics import Dynamics
 from mrfil_ray.learning.kernel import bandwidth
+from mrfil_ray.learning.lookahead import value_through_model
 from mrfil_ray.learning.mbsr import branches
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
@@ -39,7 +40,7 @@ class MobILE(SoftActorCritic):
 
     def features(self, s: Tensor) -> Tensor:
         scale = math.sqrt(2 / len(self.shifts))
-        return torch.addmm(self.shifts, s, self.frequencies).cos_().mul_(scale)
+        return torch.addmm(self.shifts, s, self.frequencies).cos() * scale
 
     @torch.no_grad()
     def disagreement(self, s: Tensor, a: Tensor) -> Tensor:
@@ -82,11 +83,23 @@ class MobILE(SoftActorCritic):
         parts = [self.real.sample_rows(count, real)]
         parts.append(self.imagined.sample_rows(count, settings.batch_size - real))
         rows = Batch.of(torch.cat(parts, 1).flatten(0, 1), self.units.states)
-        witness = self.expert_mean - self.learner_mean
-        # The witness is 0 far from all data, and below that where the learner has been. Only its
-        # positive part is paid, so that leaving for states that nobody visits earns nothing.
-        closeness = self.features(rows.s2) @ witness / (self.expert_mean @ witness).clamp(min=1e-4)
-        reward = (1 - settings.bonus) * closeness.clamp(0, 3) + settings.bonus * rows.r
+        return rows._replace(r=self.reward(rows)).rows().unflatten(0, (count, -1))
+
+    def reward(self, rows: Batch) -> Tensor:
+        """Minus MobILE's cost, shifted to be positive. `rows.r` holds the bonus."""
+        settings, witness = self.settings, self.expert_mean - self.learner_mean
+        # 1 on average over the expert's states and 0 over the learner's, however close they are.
+        closeness = self.features(rows.s2) @ witness - self.learner_mean @ witness
+        closeness = closeness / witness.square().sum()
+        reward = (1 - settings.bonus) * (1 + closeness.clamp(-1, 3)) / 2 + settings.bonus * rows.r
         if self.ends_in_success:
-            reward = reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
-        return rows._replace(r=reward).rows().unflatten(0, (count, -1))
+            return reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
+        return reward
+
+    def update_actor(self, s: Tensor) -> None:
+        super().update_actor(s[::2] if self.settings.model_horizon else s)
+
+    def value(self, s: Tensor, a: Tensor) -> Tensor:
+        if not (horizon := self.settings.model_horizon):
+            return super().value(s, a)
+        return value_through_model(self, self.step_model, self.reward, s, a, horizon)

@@ -14,6 +14,7 @@ from mrfil_ray.learning.cloning import fit_length
 from mrfil_ray.learning.descent import Metrics, Progress
 from mrfil_ray.learning.dynamics import Dynamics
 from mrfil_ray.learning.ensemble import EnsembleReward
+from mrfil_ray.learning.lookahead import value_through_model
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.supervised import SupervisedSAC
@@ -105,17 +106,10 @@ class MRFIL(SupervisedSAC):
         super().update_actor(s)
 
     def value(self, s: Tensor, a: Tensor) -> Tensor:
-        """The return of `model_horizon` steps through m0, and then the critic's."""
         if not self.settings.model_horizon:
             return super().value(s, a)
-        path = []
-        for _ in range(self.settings.model_horizon):
-            s2, ending = self.m0(s, a)
-            path.append((s, a, ending.detach()))
-            s, a = s2, self.actor.sample(s2)
-        states, actions, endings = (torch.cat(column) for column in zip(*path, strict=True))
-        done = endings.sigmoid()
-        rewards = self.with_finish(self.reward(states, actions), done).view(len(path), -1)
-        reached = (self.settings.gamma * (1 - done).view(len(path), -1)).cumprod(0)
-        later = torch.cat([rewards[1:], self.critic(s, a).mean(0).T])
-        return rewards[0].mean() + (reached * later).sum(0).mean()
+
+        def reward(steps: Batch) -> Tensor:
+            return self.with_finish(self.reward(steps.s, steps.a), steps.done)
+
+        return value_through_model(self, self.m0, reward, s, a, self.settings.model_horizon)

@@ -32,8 +32,8 @@ def read_zip(path: Path, env: Interface) -> bytes:
             critic = tensors(archive, CRITIC) if CRITIC in archive.namelist() else {}
         if normalised(path, data, critic, env):
             raise UserError(
-                "it seems to have been trained under VecNormalize, whose statistics lie in a separate pickle, and "
-                f"acts wrongly without them. {OWN_WAY}"
+                "it seems to have been trained under VecNormalize, whose statistics lie in a "
+                f"separate pickle, and acts wrongly without them. {OWN_WAY}"
             )
         return to_onnx(network(data, {name: w.numpy() for name, w in weights.items()}, env))
     except UserError as error:

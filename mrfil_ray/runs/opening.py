@@ -35,8 +35,17 @@ def open_run(folder: RunFolder, given: Mapping[str, Any], resume: bool) -> Plan:
         raise UserError(f"There is no run to resume in {folder.path}.")
     folder.check_free()
     plan, demos = prepare(given)
+    check_device(plan)
     folder.create(plan, demos)
     return plan
+
+
+def check_device(plan: Plan) -> None:
+    if plan.settings.device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            raise UserError("device is cuda, but torch sees no GPU. Give --set device=auto.")
 
 
 @contextmanager

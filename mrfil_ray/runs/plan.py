@@ -50,7 +50,7 @@ class Plan:
         return len(self.interface.low) if METHODS[self.settings.algo].learns_from == "labels" else 0
 
     def evaluations(self) -> list[int]:
-        """The step counts at which to evaluate. After the tenth, each gap is a quarter of the way."""
+        """The steps at which to evaluate. After the tenth, each gap is a quarter of the way."""
         settings, marks, step = self.settings, [], 0
         if not settings.eval_episodes:
             return []
@@ -70,7 +70,7 @@ class Plan:
         )
 
     def most_evaluation_steps(self) -> int:
-        limit = self.recipe.time_limit or self.interface.time_limit or DEFAULT_TIME_LIMIT
+        limit = self.recipe.time_limit or self.interface.time_limit or 0
         return self.evaluation_episodes() * limit
 
 
@@ -140,9 +140,11 @@ def prepare(
     material = cache[key]
     demos, findings = material.demos, list(material.findings)
 
-    if demos and not (settings.max_episode_steps or material.interface.time_limit):
-        limit = max(DEFAULT_TIME_LIMIT, 2 * int(demos.lengths.max()))
+    if not (settings.max_episode_steps or material.interface.time_limit):
+        limit = max(DEFAULT_TIME_LIMIT, 2 * int(demos.lengths.max()) if demos else 0)
         recipe = replace(recipe, time_limit=limit)
+        text = f"The environment declares no time limit, so episodes are cut at {limit:,} steps"
+        findings.append(Finding("note", f"{text} (see max_episode_steps)."))
     if settings.state_noise:
         recipe = replace(recipe, noise=state_noise(settings, material))
     if settings.termination == "auto" and material.success:

@@ -192,15 +192,17 @@ class MobILESettings(OffPolicySettings):
     """Their layer sizes."""
     model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.25
     """Their gradient steps per environment step."""
-    branch_length: PositiveInt = 10
+    branch_length: PositiveInt = 5
     """Steps in a model rollout."""
+    model_horizon: Annotated[int, Field(ge=0, le=100)] = 0
+    """Steps of the models that the actor's gradient runs through."""
     real_share: Annotated[float, Field(ge=0, le=1)] = 0.25
     """The share of each batch that is real rather than imagined."""
     features: PositiveInt = 512
     """Random Fourier features of the discriminator."""
-    bandwidth_quantile: Share = 0.1
+    bandwidth_quantile: Share = 0.03
     """The kernel's bandwidth, as a quantile of distances between demonstrated states."""
-    memory_steps: PositiveInt = 5000
+    memory_steps: PositiveInt = 100_000
     """How many of the newest steps stand for the learner in the discriminator."""
     bonus: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """Weight of the optimism bonus against the discriminator."""
@@ -305,7 +307,7 @@ METHODS = {
             "steps": 300_000,
             "round_steps": 250,
             "updates_per_step": 0.5,
-            "alpha": 0.01,
+            "alpha": 0.02,
             "policy_averaging": 0.01,
         },
     ),

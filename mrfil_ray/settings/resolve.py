@@ -59,8 +59,8 @@ def resolve(given: Mapping[str, Any]) -> RunSettings:
     algo = given.get("algo", "mrfil")
     check_names(given, algo)
     settings = validated(METHODS[algo].settings, {**METHODS[algo].defaults, **given})
-    if algo == "bc" and settings.steps:
-        raise UserError("bc takes no environment steps. Leave out `steps`.")
+    if algo == "bc":  # It takes no step, whatever budget the methods beside it are given.
+        settings = settings.model_copy(update={"steps": 0})
     if (settings.expert_return is None) != (settings.random_return is None):
         raise UserError("A score needs both expert_return and random_return.")
     if settings.expert_return is not None and settings.expert_return == settings.random_return:

@@ -47,7 +47,7 @@ class DemoOptions(Settings):
     episode_length: PositiveInt | None = None
     """Where episodes were cut, for files that don't say. Default: the environment's time limit."""
     action_units: Literal["auto", "env", "normalised"] = "auto"
-    """Whether actions are stored in the environment's units or in [-1, 1]. `auto` stops in doubt."""
+    """Stored in the environment's units, or in [-1, 1]. `auto` stops when in doubt."""
     keep_pauses: bool = False
     """Learn from idle steps at the start of episodes too."""
     trust_demos: bool = False
@@ -68,7 +68,7 @@ class RunSettings(DemoOptions):
     demos: str | None = None
     """A file, a folder of files, or a local Minari dataset id."""
     steps: Count = 25_000
-    """Environment steps to learn from, exactly."""
+    """Environment steps to learn from, exactly. `bc` takes none."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the networks, the exploration and the environment."""
     eval_episodes: Count | None = None

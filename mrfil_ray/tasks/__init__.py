@@ -28,17 +28,13 @@ def with_task(given: dict[str, Any]) -> dict[str, Any]:
     task = tasks()[name]
     if given.get("env") not in (None, task["env"]):
         raise UserError(f"The task {name} runs on {task['env']}. Give a task or an env, not both.")
+    own = given.get("env_args") or {}
+    args = task["env_args"] | own if isinstance(own, dict) else own
+    given = given | {"env": task["env"], "env_args": args}
+    if args != task["env_args"] or given.get("max_episode_steps"):
+        return given  # The reference returns were measured on the unchanged environment.
     expert = task["noisy_expert_return" if is_noisy(given) else "expert_return"]
-    own_args = given.get("env_args")
-    return {
-        "expert_return": expert,
-        "random_return": task["random_return"],
-        **given,
-        "env": task["env"],
-        "env_args": task["env_args"] | own_args
-        if isinstance(own_args, dict)
-        else own_args or task["env_args"],
-    }
+    return {"expert_return": expert, "random_return": task["random_return"]} | given
 
 
 def is_noisy(given: dict[str, Any]) -> bool:

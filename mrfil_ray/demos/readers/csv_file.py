@@ -75,7 +75,7 @@ def read(path: Path, options: DemoOptions) -> Demonstrations:
 
     if (extra := frame.iloc[:, len(names) :].notna().any(axis=1)).any():
         raise UserError(
-            f"line {extra.to_numpy().argmax() + number + 2} has more cells than the header's {len(names)}. "
+            f"line {extra.to_numpy().argmax() + number + 2} has more cells than the header. "
             "Is a name missing, or a decimal comma in a comma-separated file?"
         )
     frame = frame.iloc[:, : len(names)].set_axis(names, axis=1)

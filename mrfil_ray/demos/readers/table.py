@@ -72,7 +72,7 @@ def roles(names: Iterable[object], options: DemoOptions) -> dict[str, list[int]]
             raise UserError(f"Both {both} could be '{role}'. Choose with --columns {role}=NAME.")
     if "observations" not in found:
         raise UserError(
-            f"No observation columns (obs_0, obs_1, ...) among {', '.join(names[:30])}. {HOW_TO_MAP}"
+            f"No observation columns (obs_0, ...) among {', '.join(names[:30])}. {HOW_TO_MAP}"
         )
     return found
 
