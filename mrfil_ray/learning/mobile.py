@@ -11,7 +11,6 @@ from torch import Tensor
 from mrfil_ray.learning.descent import Metrics
 from mrfil_ray.learning.dynamics import Dynamics
 from mrfil_ray.learning.kernel import bandwidth
-from mrfil_ray.learning.lookahead import value_through_model
 from mrfil_ray.learning.mbsr import branches
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
@@ -95,11 +94,3 @@ class MobILE(SoftActorCritic):
         if self.ends_in_success:
             return reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
         return reward
-
-    def update_actor(self, s: Tensor) -> None:
-        super().update_actor(s[::2] if self.settings.model_horizon else s)
-
-    def value(self, s: Tensor, a: Tensor) -> Tensor:
-        if not (horizon := self.settings.model_horizon):
-            return super().value(s, a)
-        return value_through_model(self, self.step_model, self.reward, s, a, horizon)

@@ -194,8 +194,6 @@ class MobILESettings(OffPolicySettings):
     """Their gradient steps per environment step."""
     branch_length: PositiveInt = 5
     """Steps in a model rollout."""
-    model_horizon: Annotated[int, Field(ge=0, le=100)] = 0
-    """Steps of the models that the actor's gradient runs through."""
     real_share: Annotated[float, Field(ge=0, le=1)] = 0.25
     """The share of each batch that is real rather than imagined."""
     features: PositiveInt = 512

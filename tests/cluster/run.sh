@@ -99,7 +99,8 @@ END
 mrfil submit cluster.yaml tune_configs/own.yaml --out "own sweep" | tee "$work/log" &
 submission=$!
 on_worker() { ls "$shared/own sweep"/trials/*/events.*.worker 2>/dev/null | head -1; }
-await '[ -n "$(on_worker)" ] && grep -q ,online,500, "$(dirname "$(on_worker)")/progress.csv"'
+await 'kill -0 $submission || fail "the submission ended early"
+  [ -n "$(on_worker)" ] && grep -q ,online,500, "$(dirname "$(on_worker)")/progress.csv"'
 kill -9 $worker
 wait $submission || fail "the sweep did not survive its worker"
 grep -q "sha256 $(sha256sum tune_configs/own.yaml | cut -c1-16)" "$work/log" || fail "no digest"
