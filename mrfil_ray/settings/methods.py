@@ -119,9 +119,9 @@ class DiscriminatorSettings(DiscountSettings):
 
     discriminator_hidden: Layers = [64]
     """Its layer sizes."""
-    discriminator_lr: Rate = 1e-3
+    discriminator_lr: Rate = 5e-4
     """Its learning rate."""
-    gradient_penalty: Amount = 1.0
+    gradient_penalty: Amount = 10.0
     """Weight of the penalty on its slope between expert and learner."""
     expert_label: Annotated[float, Field(gt=0.5, le=1)] = 1.0
     """The label of demonstrations. Below 1 is one-sided smoothing."""
@@ -136,9 +136,9 @@ class DiscriminatorSettings(DiscountSettings):
 class SAMSettings(SupervisedSettings, DiscriminatorSettings):
     """SAM."""
 
-    n_step: Annotated[int, Field(ge=1, le=100)] = 3
+    n_step: Annotated[int, Field(ge=1, le=100)] = 2
     """Steps of the second critic target, beside the one-step target."""
-    demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of each batch that is demonstrated."""
 
 
@@ -282,6 +282,8 @@ METHODS = {
             "gamma": 0.99,
             "batch_size": 250,
             "discriminator_updates_per_step": 0.02,
+            "discriminator_lr": 1e-3,
+            "gradient_penalty": 1.0,
         },
     ),
     "dagger": Method(
