@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrfil_ray.demos.assemble import Episode, check_size, from_episodes
 from mrfil_ray.demos.data import Demonstrations
 from mrfil_ray.demos.readers import natural
+from mrfil_ray.demos.readers.columns import roles
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings import DemoOptions
 
+BATCH = 16_384
 MINARI = ("observations", "actions", "rewards", "terminations")
 
 
@@ -25,11 +28,11 @@ def values(column: pa.Array | pa.ChunkedArray) -> Any:
         return {field.name: values(array.field(field.name)) for field in array.type}
     if hasattr(array, "flatten"):
         if array.null_count:
-            raise UserError(f"Row {array.is_null().index(True)} (from 0) has an empty cell.")
+            raise UserError("A cell that should hold a vector is empty.")
         if not pa.types.is_fixed_size_list(array.type):
             sizes = array.value_lengths().to_numpy()
             if (odd := sizes != sizes[:1]).any():
-                raise UserError(f"It is ragged: row {odd.argmax()} (from 0) has another length.")
+                raise UserError(f"It is ragged: vectors of {sizes[0]} and {sizes[odd][0]} numbers.")
         return values(array.flatten()).reshape(len(array), -1 if len(array) else 0)
     return array.to_numpy(zero_copy_only=False)
 
@@ -49,16 +52,19 @@ def read_parquet(paths: Sequence[Path], options: DemoOptions) -> Demonstrations:
     names = pq.read_schema(paths[0]).names
     if names == ["item"]:
         return rllib.from_items(pq.read_table(path)["item"] for path in paths)
-    wanted = sorted({i for columns in table.roles(names, options).values() for i in columns})
-    parts = [pq.ParquetFile(path).read([names[i] for i in wanted]) for path in paths]
-    whole = pa.concat_tables(parts, promote_options="permissive")
-    columns = {}
-    for name, column in zip(whole.column_names, whole.columns, strict=True):
-        array = values(column)
-        if isinstance(array, dict):
-            raise UserError(f"'{name}' is a dictionary. Save its parts as columns of their own.")
-        columns[name] = array
-    return table.from_columns(columns, options)
+    found = {role: [names[i] for i in at] for role, at in roles(names, options).items()}
+    wanted = [name for own in found.values() for name in own]
+
+    def batches() -> Iterator[dict[str, np.ndarray]]:
+        for path in paths:
+            for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(BATCH, columns=wanted):
+                columns = {name: values(batch[name]) for name in wanted}
+                if any(isinstance(column, dict) for column in columns.values()):
+                    raise UserError("A column is a dictionary. Save its parts as columns.")
+                yield columns
+
+    count = sum(pq.read_metadata(path).num_rows for path in paths)
+    return table.from_batches(found, count, batches(), options)
 
 
 def read_minari(folder: Path) -> Demonstrations:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from mrfil_ray.demos.assemble import check_size
 from mrfil_ray.demos.data import Demonstrations
-from mrfil_ray.demos.readers.table import from_frame, roles
+from mrfil_ray.demos.readers.columns import roles
+from mrfil_ray.demos.readers.table import from_frame
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings import DemoOptions
 

@@ -1,7 +1,7 @@
-"""Tables with a row per step, from CSV, Parquet or a DataFrame: which column is what."""
+"""Tables with a row per step, from CSV, Parquet or a DataFrame: their cells as numbers."""
 
-import re
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,72 +9,13 @@ import pandas as pd
 from mrfil_ray.demos.assemble import numbers
 from mrfil_ray.demos.data import Demonstrations
 from mrfil_ray.demos.readers import PICKLE
+from mrfil_ray.demos.readers.columns import CLOCKS, plain, roles
 from mrfil_ray.demos.readers.rows import FLAGS, Place, Rows
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings import DemoOptions
 
-OBSERVATION = r"(obs|observations?|states?|observation_state)"
-VECTORS = {
-    "observations": OBSERVATION,
-    "next_observations": rf"((next|new)_?{OBSERVATION}|{OBSERVATION}_next)",
-    "actions": r"(acts?|actions?)",
-}
-SINGLES = {
-    "rewards": r"rew|rewards?|next_reward",
-    "episode": r"(episodes?|eps?|traj|trajectory|demo|trial)(_?(id|index|idx|no|number|num))?",
-    "step": r"(time_?)?step(_?(id|index))?|frame(_index)?|t|time",
-    "done": r"(is_|next_)?dones?",
-    "terminals": r"(is_)?(terminals?|terminateds?|terminations?)",
-    "timeouts": r"(is_)?(time_?outs?|truncateds?|truncations?)",
-}
-CLOCKS = ("t", "time")
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
-HOW_TO_MAP = "Name them with --columns observations=x,y --columns actions=force, and so on."
-
-
-def plain(name: object) -> str:
-    """A column's name without its letter case, spacing, punctuation and unit."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"\s+\(.*\)\s*$", "", str(name).casefold())).strip("_")
-
-
-def roles(names: Iterable[object], options: DemoOptions) -> dict[str, list[int]]:
-    """The positions of each role's columns, in the order of their numbers."""
-    names = [plain(name) for name in names]
-    found: dict[str, list[int]] = {}
-    role: str
-    for role, wanted in options.columns.items():
-        for name in wanted:
-            if names.count(plain(name)) != 1:
-                how = "twice" if plain(name) in names else "nowhere"
-                raise UserError(f"The column '{name}' is {how} among {', '.join(names)}.")
-        found[role] = [names.index(plain(name)) for name in wanted]
-    taken = {i for columns in found.values() for i in columns}
-    free = [(i, name) for i, name in enumerate(names) if i not in taken]
-    for role, pattern in VECTORS.items():
-        hits = [(m["n"], i) for i, n in free if (m := re.fullmatch(rf"{pattern}_?(?P<n>\d*)", n))]
-        if hits and role not in found:
-            numbered = sorted((int(number or 0), i) for number, i in hits)
-            first = min(numbered[0][0], 1)
-            if [number for number, _ in numbered] != list(range(first, first + len(hits))):
-                raise UserError(
-                    f"The columns of {role} skip or repeat a number: "
-                    f"{', '.join(names[i] for _, i in numbered)}. {HOW_TO_MAP}"
-                )
-            found[role] = [i for _, i in numbered]
-    for role, pattern in SINGLES.items():
-        matching = [i for i, name in free if re.fullmatch(pattern, name)]
-        if role == "step":  # A count is better than a clock.
-            matching = sorted(matching, key=lambda i: names[i] in CLOCKS)[:1]
-        if matching:
-            found.setdefault(role, matching)
-        if len(found.get(role, ())) > 1:
-            both = " and ".join(names[i] for i in found[role])
-            raise UserError(f"Both {both} could be '{role}'. Choose with --columns {role}=NAME.")
-    if "observations" not in found:
-        raise UserError(
-            f"No observation columns (obs_0, ...) among {', '.join(names[:30])}. {HOW_TO_MAP}"
-        )
-    return found
+Columns = dict[str, np.ndarray]
 
 
 def parse(name: str, column: np.ndarray, place: Place, decimal: str) -> np.ndarray:
@@ -107,40 +48,61 @@ def from_frame(
 ) -> Demonstrations:
     named = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
-    used = sorted({i for columns in roles(frame.columns, options).values() for i in columns})
+    at = roles(frame.columns, options)
+    used = sorted({i for columns in at.values() for i in columns})
     filled = np.flatnonzero(frame.iloc[:, used].notna().any(axis=1))
 
     def place(row: int) -> str:
         return f"line {filled[row] + first_line}" if first_line else f"row {filled[row]} (from 0)"
 
     columns = {str(name): column.to_numpy() for name, column in frame.iloc[filled, used].items()}
-    return from_columns(columns, options, place, decimal)
+    found = {role: [str(frame.columns[i]) for i in places] for role, places in at.items()}
+    return from_batches(found, len(filled), [columns], options, place, decimal)
 
 
-def from_columns(
-    columns: dict[str, np.ndarray],
+def gather(
+    found: dict[str, list[str]], count: int, batches: Iterable[Columns], place: Place, decimal: str
+) -> Columns:
+    """An array per role, filled batch by batch so that the file is never in memory beside it."""
+    data: Columns = {}
+    done = 0
+    for batch in batches:
+        rows = slice(done, done := done + len(batch[found["observations"][0]]))
+        for role, names in found.items():
+            first = batch[names[0]]
+            if role == "step" and plain(names[0]) in CLOCKS and first.dtype.kind not in "iuf":
+                continue
+            if role == "episode":
+                part, kind = first.reshape(-1, 1), first.dtype
+            else:
+                where = partial(lambda start, row: place(start + row), rows.start)
+                parts = [parse(name, batch[name], where, decimal) for name in names]
+                # Joined as rows and transposed once: far faster than column by column.
+                part = parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts]).T
+                kind = np.dtype(np.float64 if role == "step" else np.float32)
+            if role not in data:
+                data[role] = np.empty((count, part.shape[1]), kind)
+            if part.shape[1] != data[role].shape[1]:
+                raise UserError(f"{place(rows.start)}: '{names[0]}' is ragged there.")
+            with np.errstate(over="ignore"):
+                data[role][rows] = part
+    return data
+
+
+def from_batches(
+    found: dict[str, list[str]],
+    count: int,
+    batches: Iterable[Columns],
     options: DemoOptions,
     place: Place = "row {} (from 0)".format,
     decimal: str = ".",
 ) -> Demonstrations:
-    names = list(columns)
-    found = {role: [names[i] for i in places] for role, places in roles(names, options).items()}
-    if not (count := len(columns[names[0]])):
+    """`found` names each role's columns, and the batches hold `count` rows of them in all."""
+    if not count:
         raise UserError("It is empty: there is a header, but no rows.")
-    clock = "step" in found and plain(found["step"][0]) in CLOCKS
-    if clock and columns[found["step"][0]].dtype.kind not in "iuf":
-        del found["step"]
-    episode = None
-    if "episode" in found:
-        episode = pd.factorize(pd.Series(columns[found.pop("episode")[0]].ravel()).ffill())[0]
-    data = {}
-    for role, group in found.items():
-        parts = [parse(name, columns[name], place, decimal) for name in group]
-        kind = np.float64 if role == "step" else np.float32
-        with np.errstate(over="ignore"):
-            # Joined as rows and transposed once: far faster than writing column by column.
-            joined = parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts], dtype=kind).T
-            data[role] = np.ascontiguousarray(joined, kind)
+    data, episode = gather(found, count, batches, place, decimal), None
+    if "episode" in data:
+        episode = pd.factorize(pd.Series(data.pop("episode")[:, 0]).ffill())[0]
     # A row without actions holds an episode's last observation.
     closing = np.zeros(count, bool)
     if "actions" in data and np.isnan(data["actions"].min()):
@@ -150,9 +112,9 @@ def from_columns(
             closing[:] = False
     for role, values in data.items():
         if role in FLAGS:
-            data[role] = values = np.where(np.isnan(values), 0, values)
+            values[np.isnan(values)] = 0
         elif role in ("actions", "rewards") and closing.any():
-            data[role] = values = np.where(closing[:, None] & np.isnan(values), 0, values)
+            values[closing[:, None] & np.isnan(values)] = 0
         if role not in FLAGS and np.isfinite([values.min(), values.max()]).all():
             continue
         if (bad := (values != 0) & (values != 1) if role in FLAGS else ~np.isfinite(values)).any():
@@ -161,4 +123,6 @@ def from_columns(
             value = "empty or NaN" if np.isnan(values[row, column]) else values[row, column]
             raise UserError(f"{place(row)}: '{name}' is {value}. Mend it, or remove the episode.")
     rows = Rows(data, episode, closing, place).in_order()
-    return rows.transitions(options, counted="step" in data and not clock)
+    return rows.transitions(
+        options, counted="step" in data and plain(found["step"][0]) not in CLOCKS
+    )
