@@ -19,7 +19,7 @@ from mrfil_ray.experiments import machines
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.sweep import Board, Sweep, claimed
 
-ORDER = ("running", "retrying", "failed", "waiting", "stopped early", "finished")
+ORDER = ("running", "retrying", "failed", "stopped", "waiting", "stopped early", "finished")
 LINES_EVERY_S = 30
 
 

@@ -180,6 +180,9 @@ class Sweep:
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
             ).fit()
+        for row in self.board.values():  # After Ctrl-C.
+            if row["status"] in ("running", "retrying"):
+                row["status"] = "stopped"
         if storage.is_remote:
             with suppress(ray.exceptions.RayError):
                 machines.on_each(lambda: shutil.rmtree(Path(tempfile.gettempdir(), scratch), True))
