@@ -106,7 +106,7 @@ def from_batches(
     # A row without actions holds an episode's last observation.
     closing = np.zeros(count, bool)
     if "actions" in data and np.isnan(data["actions"].min()):
-        closing = np.isnan(data["actions"]).all(1)
+        closing[:] = np.isnan(data["actions"]).all(1)
         if closing.all():
             del data["actions"]
             closing[:] = False
