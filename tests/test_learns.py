@@ -65,14 +65,16 @@ def test_dagger_learns_where_bc_fails(rope, tmp_path):
 
 
 FAST = {"hidden": [64, 64], "gamma": 0.8, "policy_averaging": 0.05}
+SAM = {**FAST, "steps": 2500, "gamma": 0.5, "gradient_penalty": 0.1, "alpha": 0.05}
+SAM |= {"discriminator_lr": 2e-3, "policy_averaging": 0.02}
 PPO = {"round_steps": 500, "batch_size": 125, "discriminator_updates_per_step": 0.2, "gamma": 0.5}
 
 
 @pytest.mark.parametrize(
     ("algo", "actions", "settings"),
     [
-        ("sam", True, {"steps": 3000, **FAST}),
-        ("sam", False, {"steps": 3000, **FAST}),
+        ("sam", True, SAM),
+        ("sam", False, SAM),
         ("gail", True, {"steps": 14000, "actor_lr": 5e-4, **PPO}),
         ("gail", False, {"steps": 14000, "actor_lr": 5e-4, **PPO}),
         (
