@@ -146,6 +146,10 @@ def test_bad_arrays(change, message, tmp_path):
         load_demos(tmp_path / "d.npz")
 
 
+def test_huge_values_are_not_taken_for_infinity():
+    assert load_demos(GOOD | {"observations": np.full((5, 2), 1e30)}).observations.min() > 9e29
+
+
 def test_a_ragged_episode_is_named():
     episodes = [{"observations": np.ones((n, 2)), "actions": np.ones((3, 1))} for n in (4, 6)]
     with pytest.raises(UserError, match="episode 1: It is ragged: 6 observations, but 3 actions"):

@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from helpers import CHASE, DOCK, ROPE, mean_return, recorded, train
 
+from mrfil_ray.demos.record import episodes, gather
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import read_rows
 
@@ -48,6 +52,20 @@ def test_an_awkward_environment_is_learned_between_episodes(tmp_path):
     for line in (tmp_path / "progress.csv").read_text().splitlines()[1:]:
         steps = int(line.split(",")[2])
         assert steps in (0, 600) or rows["terminal"][steps - 1]
+
+
+def test_pauses_and_jitter_do_not_teach_standing_still(tmp_path):
+    rng = np.random.default_rng(0)
+    with EnvRecipe(DOCK, time_limit=300).make() as env:
+        expert = load_policy("toy:dock", env)
+
+        def person(seen, t):
+            return expert(seen, t) * (t >= 150) + rng.normal(0, 0.01, 2)
+
+        demos = gather(episodes(env, person, 10, seed=0))
+    given = {"algo": "bc", "env": DOCK, "demos": demos, "eval_episodes": 20}
+    assert train(tmp_path / "trimmed", **given)["final_return"] == 1
+    assert train(tmp_path / "kept", keep_pauses=True, **given)["final_return"] < 0.7
 
 
 def test_dagger_learns_where_bc_fails(rope, tmp_path):

@@ -155,9 +155,14 @@ def same_length(name: str, column: np.ndarray, count: int) -> None:
         )
 
 
+def all_finite(values: np.ndarray) -> bool:
+    """One pass, with no array of flags as large as the data, unless the squares overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
+
+
 def finite(name: str, column: np.ndarray) -> None:
-    # Extremes pass a NaN on, and need no array of flags as large as the data.
-    if column.size and not np.isfinite([column.min(), column.max()]).all():
+    if not all_finite(column):
         row, *rest = np.argwhere(~np.isfinite(column))[0]
         place = f"row {row}" + (f", column {rest[0]}" if rest else "")
         raise UserError(

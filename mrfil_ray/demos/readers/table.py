@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mrfil_ray.demos.assemble import numbers
-from mrfil_ray.demos.data import Demonstrations
+from mrfil_ray.demos.data import Demonstrations, all_finite
 from mrfil_ray.demos.readers import PICKLE
 from mrfil_ray.demos.readers.columns import CLOCKS, plain, roles
 from mrfil_ray.demos.readers.rows import FLAGS, Place, Rows
@@ -115,7 +115,7 @@ def from_batches(
             values[np.isnan(values)] = 0
         elif role in ("actions", "rewards") and closing.any():
             values[closing[:, None] & np.isnan(values)] = 0
-        if role not in FLAGS and np.isfinite([values.min(), values.max()]).all():
+        if role not in FLAGS and all_finite(values):
             continue
         if (bad := (values != 0) & (values != 1) if role in FLAGS else ~np.isfinite(values)).any():
             row, column = np.argwhere(bad)[0]
