@@ -77,8 +77,7 @@ def gather(
             else:
                 where = partial(lambda start, row: place(start + row), rows.start)
                 parts = [parse(name, batch[name], where, decimal) for name in names]
-                # Joined as rows and transposed once: far faster than column by column.
-                part = parts[0] if len(parts) == 1 else np.vstack([p.T for p in parts]).T
+                part = parts[0] if len(parts) == 1 else np.hstack(parts)
                 kind = np.dtype(np.float64 if role == "step" else np.float32)
             if role not in data:
                 data[role] = np.empty((count, part.shape[1]), kind)
