@@ -19,7 +19,7 @@ from mrfil_ray.policies.rollout import returns
 from mrfil_ray.tasks import FOLDER, PAPER_NOISE
 
 PAPER_TASKS = ("hopper", "walker2d", "halfcheetah", "ant")
-HEADER = "# Written by tools/record_tasks.py. See docs/tasks.md.\n"
+HEADER = "# Written by tools/record_tasks.py. See docs/runs.md.\n"
 
 
 def main(experts: Path) -> None:

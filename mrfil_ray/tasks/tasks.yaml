@@ -1,4 +1,4 @@
-# Written by tools/record_tasks.py. See docs/tasks.md.
+# Written by tools/record_tasks.py. See docs/runs.md.
 hopper:
   env: Hopper-v5
   env_args: {}
