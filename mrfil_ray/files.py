@@ -1,10 +1,12 @@
-"""Writing files so that a kill or a full disk never leaves half of one."""
+"""Writing files so that a kill or a full disk never leaves half of one, and mapping them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 
 @contextmanager
@@ -25,3 +27,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def mapped(folder: Path, names: Iterable[str]) -> list[np.ndarray]:
+    """Arrays of .npy files, in memory that all the processes on a machine share."""
+    return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names]

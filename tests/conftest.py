@@ -4,6 +4,7 @@ from helpers import CHASE, DOCK, ROPE, recorded
 
 from mrfil_ray import connect
 from mrfil_ray.demos.readers import npz
+from mrfil_ray.learning.arithmetic import computing
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +33,9 @@ def dock():
 @pytest.fixture(scope="session")
 def chase():
     return recorded(CHASE, "toy:chase", 60)
+
+
+@pytest.fixture
+def seeded():
+    with computing(0, 1, False):
+        yield

@@ -15,10 +15,13 @@ from mrfil_ray.cli.main import main
 from mrfil_ray.demos.data import ROWS
 from mrfil_ray.demos.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.learning.networks import Actor
+from mrfil_ray.learning.replay import Steps
+from mrfil_ray.learning.units import Units
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.stage import measure, stage_for
-from mrfil_ray.settings import METHODS
+from mrfil_ray.settings import METHODS, resolve
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -33,6 +36,7 @@ TINY = {
     "mbsr_updates": 10,
     "batch_size": 16,
     "model_horizon": 1,
+    "branches": 9,
     "refit_updates": 5,
     "warmup_steps": 60,
     "ppo_epochs": 2,
@@ -57,6 +61,18 @@ def sets(settings):
 def recorded(env, expert, count=4, **args):
     with EnvRecipe(env, args).make() as made:
         return gather(episodes(made, load_policy(expert, made), count, seed=0))
+
+
+def steps_of(demos):
+    return Steps(*(getattr(demos, name) for name in Steps._fields))
+
+
+def agent_on(kind, demos, low=2, high=6, **settings):
+    demos, size = steps_of(demos), demos.actions.shape[1]
+    units = Units(demos.observations.shape[1], np.full(size, low), np.full(size, high))
+    units.fit(demos)
+    settings = resolve({"hidden": [32, 32], **settings})
+    return kind(settings, units, Actor(units.states, size, settings.hidden, 0.0), demos)
 
 
 def config_for(out, algo="mrfil", **settings):

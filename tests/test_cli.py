@@ -147,7 +147,8 @@ def test_a_video_has_the_first_episodes_frames(tmp_path, capfd):
 def test_kill_resume_and_ctrl_c(rope_file, tmp_path, capfd):
     out, ledger = tmp_path / "run", tmp_path / "ledger"
     given = ["train", "--env", ROPE, "--demos", rope_file, "--out", out, "--eval-episodes", 0]
-    given += ["--env-arg", f"ledger={ledger}", "--env-arg", "kill_at=233", *sets(tiny())]
+    given += ["--env-arg", f"ledger={ledger}", "--env-arg", "kill_at=233"]
+    given += sets(tiny(full_effort_steps=0))
     assert run(*given, "--steps", 300)[0] == -signal.SIGKILL
     assert ledger.read_text().count("s") == 230
 
@@ -183,7 +184,7 @@ def test_a_run_writes_its_folder_and_stays_on_loopback(rope_file, tmp_path):
     assert "BC alone" in output and "Demonstrations  return 100.0" in output
     assert addresses(trace) == {"127.0.0.1"}
     config = yaml.safe_load((out / "config.yaml").read_text())
-    assert (config["format_version"], config["demos_digest"]) == (1, load_demos(rope_file).digest)
+    assert (config["format_version"], config["demos_digest"]) == (2, load_demos(rope_file).digest)
     phases = pd.read_csv(out / "progress.csv")["phase"].unique().tolist()
     assert phases == ["cloning", "dynamics", "reward", "mbsr", "online"]
     assert list(out.glob("events.*")) and summary(out)["corollary"]["bound"] > 0

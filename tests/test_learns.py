@@ -21,21 +21,22 @@ SMALL = {
     "ensemble_updates": 500,
     "model_updates": 300,
     "mbsr_updates": 200,
+    "model_horizon": 5,
     "policy_averaging": 0.02,
     "eval_episodes": 20,
 }
 
 
 def test_mrfil_learns_where_bc_fails(rope, tmp_path):
-    summary = train(tmp_path, env=ROPE, demos=rope, steps=2500, **SMALL)
+    summary = train(tmp_path, env=ROPE, demos=rope, steps=1500, **SMALL)
     assert summary["bc_return"] < 50
     assert summary["final_return"] > 90
 
 
 def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
-    """With almost no pull towards the demonstrated actions, only the reward can finish it."""
-    given = {**SMALL, "env": DOCK, "demos": dock, "steps": 1400, "policy_averaging": 0.05}
-    given |= {"tau": 0.01, "threshold": 0.01}  # A wide threshold makes loitering pay well.
+    """With no pull towards the demonstrated actions, only the reward can finish it."""
+    given = {**SMALL, "env": DOCK, "demos": dock, "steps": 1200, "policy_averaging": 0.05}
+    given |= {"tau": 0, "threshold": 0.01}  # A wide threshold makes loitering pay well.
     summary = train(tmp_path / "auto", **given)
     assert (summary["final_return"], summary["falls"]) == (1, 0)
     assert train(tmp_path / "hovers", termination="failure", **given)["final_return"] < 0.5

@@ -5,41 +5,26 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import run
+from helpers import agent_on, run, steps_of
 
 from mrfil_ray.demos import load_demos
 from mrfil_ray.errors import RunError
 from mrfil_ray.learning import corollary, fail, mbsr
-from mrfil_ray.learning.arithmetic import computing
-from mrfil_ray.learning.descent import Descent, Tally
+from mrfil_ray.learning.descent import Descent, Tally, fit
 from mrfil_ray.learning.discriminator import Discriminator
 from mrfil_ray.learning.ensemble import BLOCKS, EnsembleReward, held_out_blocks
+from mrfil_ray.learning.mobile import MobILE
 from mrfil_ray.learning.mrfil import MRFIL
-from mrfil_ray.learning.networks import Actor, squashed_sample
+from mrfil_ray.learning.networks import MLP, Actor, squashed_sample
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.sac import SoftActorCritic
 from mrfil_ray.learning.sam import SAM
+from mrfil_ray.learning.soap import Soap
 from mrfil_ray.learning.units import STATE_LIMIT, Units
 from mrfil_ray.settings import resolve
 from mrfil_ray.tasks import task_demos
 
-
-@pytest.fixture(autouse=True)
-def seeded():
-    with computing(0, 1, False):
-        yield
-
-
-def steps_of(demos):
-    return Steps(*(getattr(demos, name) for name in Steps._fields))
-
-
-def agent_on(kind, demos, low=2, high=6, **settings):
-    demos, size = steps_of(demos), demos.actions.shape[1]
-    units = Units(demos.observations.shape[1], np.full(size, low), np.full(size, high))
-    units.fit(demos)
-    settings = resolve({"hidden": [32, 32], **settings})
-    return kind(settings, units, Actor(units.states, size, settings.hidden, 0.0), demos)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_the_maths_imports_neither_ray_nor_mujoco_and_help_no_torch():
@@ -147,17 +132,6 @@ def test_mbsr_moves_the_actor_only_in_the_papers_preset(rope, algo, moves):
     assert 0 <= metrics["corollary_gap"] <= metrics["corollary_bound"]
 
 
-def test_value_through_the_model_sums_discounted_rewards(rope):
-    agent = agent_on(MRFIL, rope, gamma=0.5, model_horizon=3)
-    agent.reward.forward = lambda s, a: torch.full((len(s),), 0.1)
-    agent.critic.forward = lambda s, a: torch.full((2, len(s), 1), 8.0)
-    s, a = torch.zeros(4, 3), torch.zeros(4, 1)
-    for logit, success, wanted in [(-30, False, 1.175), (30, False, 0.1), (30, True, 0.5)]:
-        agent.m0.forward = lambda s, a, logit=logit: (s, torch.full((len(s),), float(logit)))
-        agent.ends_in_success = success
-        assert agent.value(s, a).item() == pytest.approx(wanted)
-
-
 def test_n_step_rows_stop_at_an_episodes_end(rope):
     agent = agent_on(SAM, rope, algo="sam", gamma=0.5)
     agent.discriminator.forward = lambda batch: torch.ones(len(batch.s))
@@ -188,9 +162,45 @@ def test_a_clipped_gaussian_has_its_tails_on_the_bounds():
 
 def test_descent_clips_and_a_nan_loss_stops_the_run():
     weight = torch.nn.Parameter(torch.zeros(2))
-    Descent([weight], 0.1, clip=1.0).step(weight @ torch.tensor([30.0, 40.0]))
-    assert weight.grad.tolist() == pytest.approx([0.6, 0.8])
+    descent = Descent([weight], 0.1, clip=1.0)
+    descent.step(weight @ torch.tensor([30.0, 40.0]))
+    assert descent.moments["exp_avg"][0].tolist() == pytest.approx([0.06, 0.08])
     tally = Tally()
     tally.add(critic_loss=torch.tensor(math.nan))
     with pytest.raises(RunError, match="critic_loss is nan"):
         tally.take()
+
+
+def test_descent_is_torchs_adamw():
+    ours, theirs = (torch.nn.Parameter(torch.ones(5)) for _ in range(2))
+    descent, optimiser = (
+        Descent([ours], 0.1, 0.3),
+        torch.optim.AdamW([theirs], 0.1, weight_decay=0.3),
+    )
+    for wanted in torch.randn(20, 5):
+        descent.step((ours - wanted).square().sum())
+        optimiser.zero_grad()
+        (theirs - wanted).square().sum().backward()
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_soap_learns_a_direction_that_the_inputs_hardly_vary_in():
+    x = torch.randn(256, 1) + 0.02 * torch.randn(256, 6)
+    y = 2 * (x[:, :1] - x[:, 1:2])
+    errors = {}
+    for kind in (Descent, Soap):
+        net = MLP([6, 1])
+        loss = fit(kind(net.parameters(), 0.05), lambda net=net: (net(x) - y).square().mean(), 300)
+        errors[kind] = float(loss / y.var())
+    assert errors[Soap] < 0.01 < 0.1 < errors[Descent]
+
+
+def test_mobile_pays_on_the_experts_states_and_not_for_going_where_nobody_has(rope):
+    agent = agent_on(MobILE, rope, algo="mobile", bonus=0)
+    shown = agent.units.draw(agent.demos, 500)
+    agent.fit_witness(shown.s2 + 3)
+    rewards = [agent.reward(shown._replace(s2=shown.s2 + by)).mean() for by in (0, 3, -12)]
+    assert rewards[0] == pytest.approx(1.1, abs=0.05)
+    assert rewards[1] == pytest.approx(0.1, abs=0.05)
+    assert rewards[2] < 0.3

@@ -17,6 +17,12 @@ from mrfil_ray.runs.folder import RunFolder
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 
+def test_a_given_value_is_kept_even_if_it_equals_the_default():
+    config = MRFILConfig()
+    assert "gamma" not in config.copy().update_from_dict(config.to_dict()).given()
+    assert config.training(gamma=0.97).given()["gamma"] == 0.97
+
+
 def test_rllibs_own_calls(rope, tmp_path):
     config = MRFILConfig().environment(ROPE, env_config={"wobble": 0.01}).debugging(seed=3)
     config.training(gamma=0.99, tau=2).evaluation(evaluation_interval=2, evaluation_duration=2)

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT, config_for, finish, mean_return, mrfil, summary, weights
 
 from mrfil_ray.demos import load_demos
@@ -22,7 +23,21 @@ def test_version_1(tmp_path, capfd):
     assert (len(rows), rows["terminal"].sum()) == (100, before["falls"])
 
     algo = config_for(out, resume=True, steps=150).build_algo()
-    for name, array in weights(out).items():
-        np.testing.assert_array_equal(algo.learner.arrays()[name], array)
+    agent, stored = algo.learner.agent, weights(out)
+    assert (agent.settings.actor_optimiser, agent.settings.gamma) == ("adam", 0.97)
+    for name, array in stored.items():
+        if not name.startswith(("m0.", "imagined.rows")):
+            np.testing.assert_array_equal(algo.learner.arrays()[name], array)
+    added = int(stored["imagined.added"])
+    newest = stored["imagined.rows"][added - 2000 : added]
+    np.testing.assert_array_equal(agent.imagined.newest(2000).rows(), newest)
+
+    s, a, *_ = agent.real.newest(100)
+    first, bias, last, offset = (torch.tensor(stored[f"m0.net.weights.{i}"]) for i in range(4))
+    old = torch.nn.functional.silu(torch.cat([s, a], 1) @ first + bias) @ last + offset
+    torch.testing.assert_close(torch.column_stack([agent.m0.change(s, a), agent.m0(s, a)[1]]), old)
+
     assert finish(algo)["env_steps"] == 150
+    assert RunFolder(out).config()["format_version"] == 2
+    assert finish(config_for(out, resume=True, steps=200).build_algo())["env_steps"] == 200
     assert mrfil(capfd, "report", out)[0] == 0

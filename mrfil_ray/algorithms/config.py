@@ -20,10 +20,14 @@ from mrfil_ray.runs.journal import Journal
 from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.settings import METHODS
-from mrfil_ray.settings.resolve import check_names, method
+from mrfil_ray.settings.resolve import check_names, method, resolve
 
 RLLIB_NAMES = {"gamma": "gamma", "lr": "actor_lr", "seed": "seed"}
 """RLlib's own options that are settings of ours."""
+
+
+class Default(float):
+    """A value of RLlib's that the user has not set. A preset may have another."""
 
 
 class ImitationConfig(AlgorithmConfig):
@@ -41,9 +45,10 @@ class ImitationConfig(AlgorithmConfig):
         self.resume = False
         self.plan: Plan | None = None
         self.folder: RunFolder | None = None
-        defaults = METHODS[self.algo].settings(**METHODS[self.algo].defaults)
+        defaults = resolve({"algo": self.algo})
         for theirs in ("gamma", "lr"):
-            setattr(self, theirs, getattr(defaults, RLLIB_NAMES[theirs], getattr(self, theirs)))
+            value = getattr(defaults, RLLIB_NAMES[theirs], getattr(self, theirs))
+            setattr(self, theirs, Default(value))
         self.num_env_runners = 0
         self.placement_strategy = "STRICT_PACK"
         self.min_sample_timesteps_per_iteration = 0
@@ -84,8 +89,8 @@ class ImitationConfig(AlgorithmConfig):
         """The settings, with what was said through RLlib's own methods."""
         given, fresh = dict(self.settings), type(self)()
         for theirs, ours in RLLIB_NAMES.items():
-            if getattr(self, theirs) != getattr(fresh, theirs):
-                given[ours] = getattr(self, theirs)
+            if not isinstance(value := getattr(self, theirs), Default | None):
+                given[ours] = value
         if self.env is not None:
             given["env"] = (isinstance(self.env, str) and registered_env(self.env)) or self.env
         if self.env_config:
@@ -93,9 +98,7 @@ class ImitationConfig(AlgorithmConfig):
         if self.evaluation_duration != fresh.evaluation_duration or self.evaluation_interval:
             given.setdefault("eval_episodes", self.evaluation_duration)
         if self.evaluation_interval:
-            every = given.get(
-                "report_every", METHODS[given["algo"]].defaults.get("report_every", 250)
-            )
+            every = given.get("report_every", resolve({"algo": given["algo"]}).report_every)
             given.setdefault("eval_every", self.evaluation_interval * every)
         return given
 

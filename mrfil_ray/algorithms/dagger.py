@@ -17,7 +17,7 @@ class DAgger(ImitationAlgorithm):
     config_class = DAggerConfig
 
     def order(self, order: Order) -> Order:
-        span = self.learner.agent.dagger.beta_steps
+        span = self.learner.agent.settings.beta_steps
         beta = max(1 - self.state.env_steps / span, 0) if span else 0
         self.report({"beta": beta})
         return order._replace(expert_share=beta)

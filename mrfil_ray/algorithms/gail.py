@@ -75,9 +75,11 @@ class GAILLearner(AgentLearner, PPOTorchLearner):
             self.ppo["descent"] = descent = Descent(
                 [*module.actor.parameters(), *module.critic.parameters()], config.lr
             )
-        self.register_optimizer(
-            module_id=module_id, optimizer=descent.optimiser, params=descent.trained
-        )
+        # RLlib steps a torch optimiser. Its moments are those that checkpoints hold.
+        optimiser = torch.optim.AdamW(descent.trained, config.lr, weight_decay=0, fused=True)
+        for i, p in enumerate(descent.trained):
+            optimiser.state[p] = {name: each[i] for name, each in descent.moments.items()}
+        self.register_optimizer(module_id=module_id, optimizer=optimiser, params=descent.trained)
 
     def arrays(self) -> Arrays:
         return super().arrays() | {f"ppo.{name}": value for name, value in arrays(self.ppo).items()}

@@ -13,6 +13,7 @@ from mrfil_ray.algorithms.ray_private import publish_weights
 from mrfil_ray.learning.agent import Agent, Arrays, arrays, load_arrays
 from mrfil_ray.learning.arithmetic import computing, stream
 from mrfil_ray.learning.descent import Metrics, Progress
+from mrfil_ray.learning.migration import upgraded
 from mrfil_ray.learning.replay import Steps
 
 
@@ -71,4 +72,4 @@ class AgentLearner(TorchLearner):
     def restore(self, state: Arrays) -> None:
         """A fresh agent with a checkpoint's arrays. It has yet to remember its real steps."""
         self.start_agent()
-        load_arrays(self.agent, state)
+        load_arrays(self.agent, upgraded(state, self.arrays()))

@@ -1,6 +1,7 @@
 """The reward-model actor: it fits the ensemble once, and from then on only scores."""
 
 import hashlib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ class RewardModel:
         """Returns the frozen model. Trials on one copy of the demonstrations share one fit."""
         settings, reward = self.settings, self.reward
         facts = (
+            version("mrfil-ray"),
             [getattr(settings, name) for name in SHAPES_THE_FIT],
             reward.units.low.tolist(),
             reward.units.high.tolist(),
@@ -50,9 +52,7 @@ class RewardModel:
                 with np.load(shared) as stored:
                     load_arrays(reward, dict(stored))
             else:
-                steps = Steps(
-                    *(np.asarray(np.load(demos / f"{n}.npy", mmap_mode="r")) for n in Steps._fields)
-                )
+                steps = Steps(*files.mapped(demos, Steps._fields))
                 with computing(stream(settings.seed, "reward"), 1, settings.bfloat16):
                     reward.units.fit(steps)
                     reward.fit(steps)

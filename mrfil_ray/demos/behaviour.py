@@ -1,4 +1,4 @@
-"""What behaviour shows: idle starts, and whether an episode's end is its goal."""
+"""What behaviour shows: idle starts, its pace, and whether an episode's end is its goal."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,6 +11,14 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 3, 5000
 def standardiser(values: np.ndarray) -> np.ndarray:
     spread = values.std(0, dtype=np.float64)
     return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9).astype(np.float32)
+
+
+def pace(demos: Demonstrations) -> float:
+    """How far the median column moves in a step, in its own spreads."""
+    rows = demos.sample()
+    gain = standardiser(demos.observations[rows])
+    changes = (demos.next_observations[rows] - demos.observations[rows]) * gain
+    return float(np.median(changes.std(0)[gain > 0])) if gain.any() else 0.0
 
 
 def pause_lengths(demos: Demonstrations) -> np.ndarray:

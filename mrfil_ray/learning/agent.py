@@ -31,7 +31,7 @@ class Agent(nn.Module):
     def __init__(self, settings: RunSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__()
         self.units, self.actor, self.demos, self.tally = units, actor, demos, Tally()
-        self.policy = actor
+        self.settings, self.policy = settings, actor
 
     def phases(self) -> dict[str, Phase]:
         """The learning that comes before the first step, in order."""

@@ -36,3 +36,17 @@ def computing(seed: int, threads: int, bfloat16: bool) -> Iterator[None]:
             torch.set_flush_denormal(False)
             torch.set_num_threads(before[0])
             matmul.fp32_precision = before[1]
+
+
+@contextmanager
+def small_products() -> Iterator[torch.autocast]:
+    """Plain float32, for products so small that rounding them costs more than it saves.
+
+    Yields a context for the large ones among them, which runs wholly in bfloat16 if that is on.
+    """
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    try:
+        yield torch.autocast("cpu", torch.bfloat16, enabled=before == "bf16")
+    finally:
+        matmul.fp32_precision = before

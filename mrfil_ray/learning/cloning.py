@@ -10,6 +10,7 @@ from mrfil_ray.learning.agent import Agent, Phase
 from mrfil_ray.learning.descent import Metrics, Progress, fit
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Steps
+from mrfil_ray.learning.soap import Soap
 from mrfil_ray.learning.units import Units
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ def clone(agent: Agent, settings: CloningSettings, progress: Progress) -> Metric
         return cloning_loss(agent.actor, batch, agent.units, settings.initial_log_std)
 
     updates = fit_length(settings.bc_updates, agent.demos)
-    agent.tally.add(bc_loss=fit(agent.actor, loss, 1e-3, updates, progress))
+    # SOAP would learn a few hundred rows by heart, so the fewer they are the more weights decay.
+    descent = Soap(agent.actor.parameters(), 3e-3, min(400 / agent.demos.count, 2))
+    agent.tally.add(bc_loss=fit(descent, loss, updates, progress))
     return agent.tally.take()
 
 
@@ -41,9 +44,7 @@ def fit_length(updates: int | None, demos: Steps) -> int:
 
 
 class Cloning(Agent):
-    def __init__(self, settings: CloningSettings, units: Units, actor: Actor, demos: Steps) -> None:
-        super().__init__(settings, units, actor, demos)
-        self.settings = settings
+    settings: CloningSettings
 
     def phases(self) -> dict[str, Phase]:
         return {"cloning": lambda progress: clone(self, self.settings, progress)}

@@ -29,7 +29,7 @@ def total_variation(shift: Tensor) -> Tensor:
 def return_gap(agent: MRFIL) -> Metrics:
     """Discounted returns under the ensemble's reward, from demonstrated states.
 
-    Neither the expert nor m0 is a density, so both errors are estimates: see docs/method.md.
+    Neither the expert nor m0 is a density, so both errors are estimates: see its page in docs/.
     """
     gamma, units = agent.settings.gamma, agent.units
     s, a, _, s2, _ = units.draw(agent.demos, 2000)
@@ -44,9 +44,7 @@ def return_gap(agent: MRFIL) -> Metrics:
         if not agent.ends_in_success:
             alive = alive * (ending <= 0)
 
-    model_error = float(
-        0.5 * (agent.m0.outputs(s, a)[0] - units.change(s, s2)).square().sum(1).mean()
-    )
+    model_error = float(0.5 * (agent.m0.change(s, a) - units.change(s, s2)).square().sum(1).mean())
     mean, log_std = agent.policy(s)
     policy_error = float(total_variation((mean.tanh() - a) / log_std.exp()).mean())
     return {

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mrfil_ray.learning.agent import Phase
 from mrfil_ray.learning.cloning import Cloning, cloning_loss
-from mrfil_ray.learning.descent import Metrics, fit
+from mrfil_ray.learning.descent import Descent, Metrics, fit
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.units import Units
@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 class DAgger(Cloning):
     """`signal` is the expert's action for each step's observation."""
 
+    settings: DAggerSettings
+
     def __init__(self, settings: DAggerSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
-        self.dagger = settings
         self.labelled = Ring(2**40, units.states, units.actions)
 
     def phases(self) -> dict[str, Phase]:
@@ -46,7 +47,8 @@ class DAgger(Cloning):
             if shown:
                 rows = torch.cat([rows, self.units.draw(self.demos, shown).rows()])
             batch = Batch.of(rows, self.units.states)
-            return cloning_loss(self.actor, batch, self.units, self.dagger.initial_log_std)
+            return cloning_loss(self.actor, batch, self.units, self.settings.initial_log_std)
 
-        self.tally.add(bc_loss=fit(self.actor, loss, 2e-3, self.dagger.refit_updates))
+        descent = Descent(self.actor.parameters(), 2e-3)
+        self.tally.add(bc_loss=fit(descent, loss, self.settings.refit_updates))
         return self.tally.take() | {"expert_labels": len(self.labelled)}

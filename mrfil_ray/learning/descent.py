@@ -21,49 +21,61 @@ class Descent(nn.Module):
         rate: float,
         weight_decay: float = 0.0,
         clip: float | None = None,
+        memory: float = 0.999,
     ) -> None:
         super().__init__()
-        self.trained, self.clip = list(parameters), clip
-        self.optimiser = torch.optim.AdamW(
-            self.trained, rate, weight_decay=weight_decay, fused=True
-        )
-        for i, p in enumerate(self.trained):
-            moments = {
-                "step": p.new_zeros(()),
-                "exp_avg": torch.zeros_like(p),
-                "exp_avg_sq": torch.zeros_like(p),
-            }
-            self.optimiser.state[p] = moments
-            for name, tensor in moments.items():
+        self.trained = self.moved = list(parameters)
+        self.rate, self.weight_decay, self.clip, self.memory = rate, weight_decay, clip, memory
+        self.moments = {
+            "exp_avg": [torch.zeros_like(p) for p in self.moved],
+            "exp_avg_sq": [torch.zeros_like(p) for p in self.moved],
+            "step": [p.new_zeros(()) for p in self.moved],
+        }
+        for name, tensors in self.moments.items():
+            for i, tensor in enumerate(tensors):
                 self.register_buffer(f"{name}_{i}", tensor)
-
-    def set_rate(self, rate: float) -> None:
-        self.optimiser.param_groups[0]["lr"] = rate
 
     def step(self, loss: Tensor) -> Tensor:
         """Descend once on `loss`, and return it detached."""
-        gradients = torch.autograd.grad(loss, self.trained, materialize_grads=True)
+        gradients = list(torch.autograd.grad(loss, self.trained, materialize_grads=True))
         if self.clip:
             length = torch.stack(torch._foreach_norm(gradients)).norm()
             torch._foreach_mul_(gradients, (self.clip / length).clamp(max=1))
-        for p, gradient in zip(self.trained, gradients, strict=True):
-            p.grad = gradient.contiguous()
-        self.optimiser.step()
+        self.apply_gradients(gradients)
         return loss.detach()
+
+    @torch.no_grad()
+    def apply_gradients(self, gradients: list[Tensor]) -> None:
+        # The kernel of torch.optim.AdamW, whose wrapping costs more than this at our sizes.
+        means, squares, steps = self.moments.values()
+        torch._foreach_add_(steps, 1)
+        torch._fused_adamw_(
+            self.moved,
+            [gradient.contiguous() for gradient in gradients],
+            means,
+            squares,
+            [],
+            steps,
+            lr=self.rate,
+            beta1=0.9,
+            beta2=self.memory,
+            weight_decay=self.weight_decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
 def fit(
-    net: nn.Module,
+    descent: Descent,
     loss: Callable[[], Tensor],
-    rate: float,
     updates: int,
     progress: Progress | None = None,
 ) -> Tensor:
     """Minimise `loss` on a cosine schedule, and return its last value."""
-    descent = Descent(net.parameters(), rate)
-    rates = rate * torch.linspace(0, torch.pi / 2, updates + 1, device="cpu")[:-1].cos().square()
-    for i, now in enumerate(rates.tolist()):
-        descent.set_rate(now)
+    shares = torch.linspace(0, torch.pi / 2, updates + 1, device="cpu")[:-1].cos().square()
+    for i, now in enumerate((descent.rate * shares).tolist()):
+        descent.rate = now
         last = descent.step(loss())
         if progress and i % 50 == 0:
             progress(i / updates)

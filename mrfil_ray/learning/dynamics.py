@@ -1,21 +1,20 @@
-"""The dynamics model m0."""
+"""MobILE's ensemble of dynamics models."""
 
 from collections.abc import Sequence
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mrfil_ray.learning.descent import Descent
 from mrfil_ray.learning.networks import MLP
 from mrfil_ray.learning.replay import Batch
-from mrfil_ray.learning.units import STATE_LIMIT, Units
+from mrfil_ray.learning.units import Units
 
 
 class Dynamics(nn.Module):
     """Predicts the standardised change of state, and whether the episode terminates."""
 
-    def __init__(self, units: Units, hidden: Sequence[int], members: int | None = None) -> None:
+    def __init__(self, units: Units, hidden: Sequence[int], members: int) -> None:
         super().__init__()
         self.units = units
         sizes = [units.states + units.actions, *hidden, units.states + 1]
@@ -29,8 +28,7 @@ class Dynamics(nn.Module):
     def forward(self, s: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
         """The next state, and the logit of termination."""
         change, logit = self.outputs(s, a)
-        s2 = torch.addcmul(s + self.units.change_mean, change, self.units.change_spread)
-        return F.hardtanh(s2, -STATE_LIMIT, STATE_LIMIT), logit
+        return self.units.after(s, change), logit
 
     def update(self, batch: Batch) -> Tensor:
         change, logit = self.outputs(batch.s, batch.a)

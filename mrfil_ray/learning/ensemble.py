@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mrfil_ray.learning.cloning import fit_length
-from mrfil_ray.learning.descent import fit
+from mrfil_ray.learning.descent import Descent, fit
 from mrfil_ray.learning.networks import MLP
 from mrfil_ray.learning.replay import Steps
 from mrfil_ray.learning.units import Units
@@ -37,7 +37,7 @@ class EnsembleReward(nn.Module):
         self.register_buffer("threshold", torch.tensor(1.0))
 
     def predictions(self, s: Tensor, a: Tensor) -> Tensor:
-        return self.models(s, a / self.units.action_spread)
+        return self.models(s, a / self.units.action_spread).float()
 
     def variance(self, s: Tensor, a: Tensor) -> Tensor:
         """Equation 2, averaged over the standardised dimensions."""
@@ -68,7 +68,8 @@ class EnsembleReward(nn.Module):
             return (self.predictions(s, a) - self.units.change(s, s2)).square().mean()
 
         self.models.requires_grad_(True)
-        fit(self.models, loss, 2e-3, fit_length(self.settings.ensemble_updates, demos))
+        updates = fit_length(self.settings.ensemble_updates, demos)
+        fit(Descent(self.models.parameters(), 2e-3), loss, updates)
         self.models.requires_grad_(False)
         variance = self.variance(*self.units.batch(draw(np.flatnonzero(held), 8000))[:2])
         self.held_out.copy_(variance.quantile(torch.linspace(0, 1, QUANTILES).to(variance)))

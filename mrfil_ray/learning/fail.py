@@ -57,13 +57,14 @@ def log_density(a: Tensor, mean: Tensor, std: float) -> Tensor:
 class FAIL(Agent):
     """`signal` is each step's number within its episode."""
 
+    settings: FAILSettings
     span: Tensor
     """The step counts at which the present stage begins and ends."""
 
     def __init__(self, settings: FAILSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
         assert isinstance(actor, TimedActor)
-        self.settings, self.timed, self.seen = settings, actor, 0
+        self.timed, self.seen = actor, 0
         self.tried: list[Batch] = []
         self.register_buffer("span", torch.tensor([0, 0]))
         ends = np.flatnonzero(demos.terminals | demos.timeouts) + 1

@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 
 class GAIL(Agent):
+    settings: GAILSettings
     reward_scale: Tensor
 
     def __init__(self, settings: GAILSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
-        self.settings = settings
         self.discriminator = Discriminator(settings, units, demos)
         self.register_buffer("reward_scale", torch.tensor(0.0))
 

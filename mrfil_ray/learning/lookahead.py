@@ -1,35 +1,71 @@
-"""A value for the actor whose gradient runs through a dynamics model (as in SAC-SVG)."""
+"""Branches that the actor's gradient runs through (as in SAC-SVG), and their returns."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mrfil_ray.learning.mbsr import Model
+from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch
-from mrfil_ray.learning.sac import SoftActorCritic
 
 
-def value_through_model(
-    agent: SoftActorCritic,
+class Path(NamedTuple):
+    """One branch from each start, as [step, branch, ...]."""
+
+    s: Tensor
+    a: Tensor
+    r: Tensor
+    carry: Tensor
+    """What each step leaves of the later ones' worth: the discount, and the chance to go on."""
+    end: Tensor
+    """The states after the last step."""
+
+    def returns(self, final: Tensor) -> Tensor:
+        """From each step on, if the end is worth `final`."""
+        return summed_back(self.r, self.carry, final)
+
+    def reached(self) -> Tensor:
+        """How much each step counts for at its branch's start."""
+        return torch.cat([torch.ones_like(self.carry[:1]), self.carry[:-1].cumprod(0)])
+
+
+def summed_back(rewards: Tensor, carries: Tensor, final: Tensor) -> Tensor:
+    """G[t] = rewards[t] + carries[t] G[t + 1], where the G after the last is `final`."""
+    later = [final]
+    for r, carry in zip(rewards.unbind()[::-1], carries.unbind()[::-1], strict=True):
+        later.append(torch.addcmul(r, carry, later[-1]))
+    return torch.stack(later[:0:-1])
+
+
+def look_ahead(
+    actor: Actor,
     model: Model,
     reward: Callable[[Batch], Tensor],
     s: Tensor,
     a: Tensor,
     horizon: int,
-) -> Tensor:
-    """The return of `horizon` steps in the model, and then the critic's.
+    gamma: float,
+) -> Path:
+    """`reward` sees all steps at once, with the chance of termination as `done`."""
+    states, actions, endings = [s], [a], []
+    for step in range(horizon):
+        if step:
+            actions.append(actor.sample(s))
+        s, ending = model(s, actions[-1])
+        if s.requires_grad:
+            s.register_hook(without_outliers)
+        states.append(s)
+        endings.append(ending.detach())
+    done, visited = torch.cat(endings).sigmoid(), torch.cat(states)
+    steps = Batch(visited[: -len(s)], torch.cat(actions), done, visited[len(s) :], done)
+    columns = steps.s, steps.a, reward(steps), gamma * (1 - done)
+    at, acted, r, carry = (column.unflatten(0, (horizon, -1)) for column in columns)
+    return Path(at, acted, r, carry, s)
 
-    `reward` sees all steps at once, with the chance of termination as `done`.
-    """
-    path = []
-    for _ in range(horizon):
-        s2, ending = model(s, a)
-        done = ending.detach().sigmoid()
-        path.append((s, a, torch.zeros_like(done), s2, done))
-        s, a = s2, agent.actor.sample(s2)
-    steps = Batch(*(torch.cat(column) for column in zip(*path, strict=True)))
-    rewards = reward(steps).view(horizon, -1)
-    reached = (agent.sac.gamma * (1 - steps.done).view(horizon, -1)).cumprod(0)
-    later = torch.cat([rewards[1:], agent.critic(s, a).mean(0).T])
-    return rewards[0].mean() + (reached * later).sum(0).mean()
+
+def without_outliers(gradient: Tensor) -> Tensor:
+    """Cut each row to twice the median length. Near a contact, one branch would drown the rest."""
+    lengths = gradient.norm(dim=1, keepdim=True)
+    return gradient * (2 * lengths.median() / (lengths + 1e-12)).clamp(max=1)

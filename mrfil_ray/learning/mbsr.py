@@ -29,7 +29,7 @@ def pretrain(agent: MRFIL, progress: Progress) -> Metrics:
             agent.imagine(100, settings.exploitation_length)
         # The actor waits until the critic has something to say.
         train_actor = settings.mbsr_trains_actor and i > settings.mbsr_updates // 4
-        agent.update(agent.imagined.sample(settings.batch_size), train_actor)
+        agent.update(agent.imagined_batch(), train_actor)
     return agent.tally.take() | return_gap(agent)
 
 

@@ -20,15 +20,20 @@ from mrfil_ray.learning.units import Units
 if TYPE_CHECKING:
     from mrfil_ray.settings import MobILESettings
 
+SAMPLE = 2000
+"""States of the expert, and of the learner, that the discriminator is fitted to in a round."""
+RIDGE = 0.02
+
 
 class MobILE(SoftActorCritic):
+    settings: MobILESettings
     frequencies: Tensor
     shifts: Tensor
     expert_mean: Tensor
 
     def __init__(self, settings: MobILESettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
-        self.settings, self.ends_in_success = settings, settings.termination == "success"
+        self.ends_in_success = settings.termination == "success"
         self.models = Dynamics(units, settings.model_hidden, settings.ensemble_size)
         self.imagined = Ring(50_000, units.states, units.actions, saved=True)
         shown = units.draw(demos, 8000).s2
@@ -72,9 +77,21 @@ class MobILE(SoftActorCritic):
         self.imagined.add(rows._replace(r=bonus))
 
         newest = self.real.newest(min(settings.memory_steps, len(self.real))).s2
-        self.learner_mean = self.features(newest[:: max(len(newest) // 4000, 1)]).mean(0)
-        self.tally.add(bonus=bonus.mean(), ipm=(self.expert_mean - self.learner_mean).norm())
+        ipm = self.fit_witness(newest[:: math.ceil(len(newest) / SAMPLE)])
+        self.tally.add(bonus=bonus.mean(), ipm=ipm)
         return super().learn(count)
+
+    def fit_witness(self, visited: Tensor) -> Tensor:
+        """The function of bounded second moment that best tells the two apart, and the IPM.
+
+        It is the least-squares fit of 1 on the expert's states and 0 on the learner's, so it is
+        as sharp where the two nearly meet as elsewhere, and pays nothing where neither has been.
+        """
+        shown, seen = self.features(self.units.draw(self.demos, SAMPLE).s2), self.features(visited)
+        moment = shown.T @ shown / len(shown) + seen.T @ seen / len(seen)
+        moment.diagonal().add_(RIDGE / len(moment))
+        self.witness = torch.linalg.solve(moment, shown.mean(0))
+        return (self.expert_mean - seen.mean(0)) @ self.witness
 
     def batches(self, count: int) -> Tensor:
         settings = self.settings
@@ -86,11 +103,9 @@ class MobILE(SoftActorCritic):
 
     def reward(self, rows: Batch) -> Tensor:
         """Minus MobILE's cost, shifted to be positive. `rows.r` holds the bonus."""
-        settings, witness = self.settings, self.expert_mean - self.learner_mean
-        # 1 on average over the expert's states and 0 over the learner's, however close they are.
-        closeness = self.features(rows.s2) @ witness - self.learner_mean @ witness
-        closeness = closeness / witness.square().sum()
-        reward = (1 - settings.bonus) * (1 + closeness.clamp(-1, 3)) / 2 + settings.bonus * rows.r
+        settings = self.settings
+        closeness = (0.1 + self.features(rows.s2) @ self.witness).clamp(0, 1.5)
+        reward = (1 - settings.bonus) * closeness + settings.bonus * rows.r
         if self.ends_in_success:
             return reward * (1 + rows.done * settings.gamma / (1 - settings.gamma))
         return reward

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mrfil_ray.learning import mbsr
+from mrfil_ray.learning import imagination, mbsr
 from mrfil_ray.learning.agent import Phase
 from mrfil_ray.learning.cloning import fit_length
 from mrfil_ray.learning.descent import Metrics, Progress
-from mrfil_ray.learning.dynamics import Dynamics
 from mrfil_ray.learning.ensemble import EnsembleReward
-from mrfil_ray.learning.lookahead import value_through_model
+from mrfil_ray.learning.m0 import M0
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.supervised import SupervisedSAC
@@ -23,16 +22,22 @@ from mrfil_ray.learning.units import Units
 if TYPE_CHECKING:
     from mrfil_ray.settings import MRFILSettings
 
+MODEL_BATCH, MODEL_BATCH_SHOWN = 256, 77
+LEAST_EFFORT = 0.1
+
 
 class MRFIL(SupervisedSAC):
     """`reward` is a frozen copy of the reward model, to be loaded before the MBSR phase."""
 
+    settings: MRFILSettings
+
     def __init__(self, settings: MRFILSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
-        self.settings, self.ends_in_success = settings, settings.termination == "success"
+        self.ends_in_success = settings.termination == "success"
         self.reward = EnsembleReward(settings, units)
-        self.m0 = Dynamics(units, settings.model_hidden)
-        self.imagined = Ring(30_000, units.states, units.actions, saved=True)
+        self.m0 = M0(units, settings.model_hidden)
+        kept = 2000 if settings.model_horizon else 30_000
+        self.imagined = Ring(kept, units.states, units.actions, saved=True)
 
     def phases(self) -> dict[str, Phase]:
         return super().phases() | {
@@ -41,28 +46,42 @@ class MRFIL(SupervisedSAC):
         }
 
     def pretrain_m0(self, progress: Progress) -> Metrics:
-        updates = fit_length(self.settings.model_updates, self.demos)
-        for i in range(updates):
-            loss = self.m0.update(self.units.draw(self.demos, 128))
-            if i % 50 == 0:
-                progress(i / updates)
+        updates = self.settings.model_updates or 2 * fit_length(None, self.demos) // 5
+        loss = self.m0.pretrain(lambda: self.units.draw(self.demos, 128), updates, progress)
         self.tally.add(model_loss=loss)
         return self.tally.take()
 
+    def effort(self) -> float:
+        """The share of the set updates to make: all at first, when each step teaches most."""
+        full = self.settings.full_effort_steps
+        return min(max((full / int(self.real.added)) ** 2, LEAST_EFFORT), 1) if full else 1
+
+    def updates_per_step(self) -> float:
+        """Few in the very first steps, when the actor would learn m0's mistakes."""
+        full = self.settings.full_effort_steps
+        start = min(6 * int(self.real.added) / full, 1) if full else 1
+        return self.settings.updates_per_step * self.effort() * start
+
     def learn(self, count: int) -> Metrics:
-        """Refit m0 and branch again, unless as in the paper, then make SAC's updates."""
-        if self.settings.online_model:
-            updates = math.ceil(count * self.settings.model_updates_per_step)
-            demos = self.units.draw(self.demos, updates * 16).rows().view(updates, 16, -1)
-            for rows in torch.cat([self.real.sample_rows(updates, 112), demos], 1):
+        """Refit m0, unless as in the paper, and then make SAC's updates."""
+        settings = self.settings
+        if settings.online_model:
+            updates = math.ceil(count * settings.model_updates_per_step * self.effort())
+            shown = self.units.draw(self.demos, updates * MODEL_BATCH_SHOWN).rows()
+            real = self.real.sample_rows(updates, MODEL_BATCH - MODEL_BATCH_SHOWN)
+            for rows in torch.cat([real, shown.unflatten(0, (updates, -1))], 1):
                 self.tally.add(model_loss=self.m0.update(Batch.of(rows, self.units.states)))
-            self.imagine(8 * count, 5)
-            self.imagine(4 * count, 1, self.settings.exploration_noise)
+            if not settings.model_horizon:
+                self.imagine(8 * count, 5)
+                self.imagine(4 * count, 1, settings.exploration_noise)
+        self.actor_descent.rate = settings.actor_lr * math.sqrt(self.effort())
         return super().learn(count)
 
     def batches(self, count: int) -> Tensor:
-        """A quarter real, an eighth demonstrated and the rest imagined."""
+        """Real rows or, where branches are stored, a quarter real and an eighth demonstrated."""
         size = self.settings.batch_size
+        if self.settings.model_horizon:
+            return imagination.real_returns(self, count * size).unflatten(0, (count, size))
         if not self.settings.online_model:
             return self.real.sample_rows(count, size)
         real, shown = size // 4, size // 8
@@ -73,6 +92,13 @@ class MRFIL(SupervisedSAC):
             demos.view(count, shown, -1),
         ]
         return torch.cat(parts, 1)
+
+    def imagined_batch(self) -> Batch:
+        """As `update` takes it."""
+        batch = self.imagined.sample(self.settings.batch_size)
+        if not self.settings.model_horizon:
+            return batch
+        return batch._replace(r=self.one_step_return(batch, self.next_value(batch.s2)))
 
     def imagine(self, count: int, length: int, noise: float = 0.0) -> None:
         """Add branches, half of them from visited states once there are any."""
@@ -96,20 +122,12 @@ class MRFIL(SupervisedSAC):
         gamma = self.settings.gamma
         return r + done * gamma / (1 - gamma) * (4 * r).clamp(max=1)
 
-    def critic_loss(self, batch: Batch) -> Tensor:
-        return super().critic_loss(batch._replace(r=self.with_finish(batch.r, batch.done)))
+    def one_step_return(self, batch: Batch, next_value: Tensor) -> Tensor:
+        batch = batch._replace(r=self.with_finish(batch.r, batch.done))
+        return super().one_step_return(batch, next_value)
 
-    def update_actor(self, s: Tensor) -> None:
+    def update(self, batch: Batch, train_actor: bool = True) -> None:
         if self.settings.model_horizon:
-            # Half a batch: its real rows, its demonstrated ones, and an eighth imagined.
-            s = torch.cat([s[: 3 * len(s) // 8], s[-(len(s) // 8) :]])
-        super().update_actor(s)
-
-    def value(self, s: Tensor, a: Tensor) -> Tensor:
-        if not self.settings.model_horizon:
-            return super().value(s, a)
-
-        def reward(steps: Batch) -> Tensor:
-            return self.with_finish(self.reward(steps.s, steps.a), steps.done)
-
-        return value_through_model(self, self.m0, reward, s, a, self.settings.model_horizon)
+            imagination.update(self, batch, train_actor)
+        else:
+            super().update(batch, train_actor)

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 
 class SAM(SupervisedSAC):
+    settings: SAMSettings
+
     def __init__(self, settings: SAMSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
-        self.settings = settings
         self.discriminator = Discriminator(settings, units, demos)
 
     def learn(self, count: int) -> Metrics:

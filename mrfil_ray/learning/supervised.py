@@ -21,33 +21,41 @@ if TYPE_CHECKING:
 
 
 class SupervisedSAC(SoftActorCritic):
+    settings: SupervisedSettings
+
     def __init__(
         self, settings: SupervisedSettings, units: Units, actor: Actor, demos: Steps
     ) -> None:
         super().__init__(settings, units, actor, demos)
-        self.supervision = settings
         self.cloned = copy.deepcopy(actor).requires_grad_(False)
 
     def phases(self) -> dict[str, Phase]:
-        return {"cloning": self.start_from_clone} if self.supervision.bc_start else {}
+        return {"cloning": self.start_from_clone} if self.settings.bc_start else {}
 
     def start_from_clone(self, progress: Progress) -> Metrics:
-        metrics = clone(self, self.supervision, progress)
+        metrics = clone(self, self.settings, progress)
         for twin in (self.cloned, self.policy):
             twin.load_state_dict(self.actor.state_dict())
         return metrics
 
     def supervised_term(self, s: Tensor) -> Tensor | float:
         """tau |pi_E - pi|^2: recorded actions on demonstrated states, BC's on visited ones."""
-        tau, target = self.supervision.tau, self.supervision.supervised_target
+        tau, target = self.settings.tau, self.settings.supervised_target
         if not tau:
             return 0.0
-        pairs = []
+        terms = []
         if target != "bc":
-            pairs.append(self.units.draw(self.demos, 64)[:2])
+            terms.append((*self.units.draw(self.demos, 64)[:2], 1.0))
         if target != "demos":
-            pairs.append((s, self.cloned.mode(s)))
-        states, wanted = (torch.cat(column) for column in zip(*pairs, strict=True))
-        error = (self.actor.mode(states) - wanted).square().mean()
-        self.tally.add(supervised_loss=error)
-        return tau * len(pairs) * error / (2 * self.units.action_spread.square().mean())
+            terms.append((s, self.cloned.mode(s), self.trust_in_bc()))
+        states, wanted, weights = zip(*terms, strict=True)
+        errors = (self.actor.mode(torch.cat(states)) - torch.cat(wanted)).square()
+        self.tally.add(supervised_loss=errors.mean())
+        parts = errors.split([len(part) for part in states])
+        error = sum(weight * part.mean() for weight, part in zip(weights, parts, strict=True))
+        return tau * error / (2 * self.units.action_spread.square().mean())
+
+    def trust_in_bc(self) -> float:
+        """High while there are too few real steps to know better."""
+        half = self.settings.bc_trust_steps
+        return 5 * half / (half + int(self.real.added)) if half else 1.0

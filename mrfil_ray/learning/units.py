@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mrfil_ray.learning.replay import Batch, Steps
@@ -77,6 +78,10 @@ class Units(nn.Module):
 
     def change(self, s: Tensor, s2: Tensor) -> Tensor:
         return (s2 - s - self.change_mean) / self.change_spread
+
+    def after(self, s: Tensor, change: Tensor) -> Tensor:
+        s2 = torch.addcmul(s + self.change_mean, change, self.change_spread)
+        return F.hardtanh(s2, -STATE_LIMIT, STATE_LIMIT)
 
     def action(self, action: Tensor) -> Tensor:
         return (2 * action - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)

@@ -21,8 +21,17 @@ from mrfil_ray.envs import EnvRecipe, Interface
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.settings import resolve
+from mrfil_ray.settings.resolve import method
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ADDED_IN_2 = {
+    "actor_optimiser": "adam",
+    "critic_activation": "relu",
+    "bc_trust_steps": 0,
+    "full_effort_steps": 0,
+    "branches": 64,
+}
+"""Settings that version 1 lacked, with the values that it behaved by."""
 KEPT_CHECKPOINTS = 2
 PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 BOUNDS = ("observation_low", "observation_high", "low", "high")
@@ -116,6 +125,9 @@ class RunFolder:
             found = config["format_version"]
         except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.path / 'config.yaml'} is damaged ({error}).") from None
+        if found == 1:
+            fields = method(config.get("algo")).settings.model_fields
+            return {name: value for name, value in ADDED_IN_2.items() if name in fields} | config
         if found != FORMAT_VERSION:
             raise UserError(
                 f"{self.path} has format version {found}. Upgrade mrfil-ray to open it."
@@ -145,7 +157,7 @@ class RunFolder:
             return [np.zeros((0, 0), np.float32)] * 3 + [np.zeros(0, bool)] * 2
         if not folder.is_dir():
             raise UserError(f"The run's copy of its demonstrations, {folder}, is missing.")
-        return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ROWS[:5]]
+        return files.mapped(folder, ROWS[:5])
 
     def checkpoints(self) -> list[Path]:
         return sorted((self.path / "checkpoints").glob("[0-9]*.npz"))

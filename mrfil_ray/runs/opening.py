@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mrfil_ray.errors import UserError
-from mrfil_ray.runs.folder import RunFolder, plain
+from mrfil_ray.runs.folder import FORMAT_VERSION, RunFolder, plain
 from mrfil_ray.runs.journal import count_rows
 from mrfil_ray.runs.plan import Material, Plan, prepare, split_given
 
@@ -94,6 +94,6 @@ def resumed(
             )
     if (taken := count_rows(folder.transitions, plan)[0]) > plan.settings.steps:
         raise UserError(f"The run has taken {taken:,} steps already, more than --steps.")
-    if plan.settings != stored.settings:
+    if plan.settings != stored.settings or folder.config()["format_version"] != FORMAT_VERSION:
         folder.write_plan(plan, folder.config()["demos_copy"])
     return plan

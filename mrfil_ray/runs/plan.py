@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfil_ray.demos import Demonstrations
-from mrfil_ray.demos.behaviour import ends_in_success
+from mrfil_ray.demos.behaviour import ends_in_success, pace
 from mrfil_ray.demos.findings import Finding, load_for
 from mrfil_ray.demos.record import spread_of
 from mrfil_ray.envs import EnvRecipe, Interface
@@ -151,6 +151,10 @@ def prepare(
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
     settings = settle(settings, material)
+    if demos and METHODS[settings.algo].paced and "gamma" not in given:
+        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
+        gamma = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
+        settings = settings.model_copy(update={"gamma": gamma})
     if needs == "reward":
         demos = None
     elif demos and not demos.has_actions:

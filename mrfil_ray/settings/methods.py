@@ -23,7 +23,7 @@ class DiscountSettings(RunSettings):
     """Reinforcement learning."""
 
     gamma: Share = 0.97
-    """Discount factor."""
+    """Discount factor. For `mrfil`, 0.95 to 0.99 by how far a demonstrated step moves."""
     batch_size: Annotated[int, Field(ge=8, le=65536)] = 128
     """Rows per update."""
     actor_lr: Rate = 3e-4
@@ -39,6 +39,10 @@ class OffPolicySettings(DiscountSettings):
     """Critic updates per update of the actor and the target."""
     critic_lr: Rate = 1e-3
     """Learning rate of the critics."""
+    actor_optimiser: Literal["adam", "soap"] = "adam"
+    """SOAP costs more per update, and gets far more from one."""
+    critic_activation: Literal["relu", "silu"] = "relu"
+    """SiLU gives the critics smooth slopes."""
     actor_clip: PositiveFloat | None = 1.0
     """Longest gradient of the actor."""
     critic_layer_norm: bool = True
@@ -73,6 +77,8 @@ class SupervisedSettings(OffPolicySettings, CloningSettings):
     """Weight of the supervised term, with actions measured by their demonstrated spread."""
     supervised_target: Literal["demos", "bc", "both"] = "both"
     """Recorded actions on demonstrated states, the BC policy on visited states, or both."""
+    bc_trust_steps: Count = 0
+    """The BC policy's weight starts at five times `tau`, and is halved by this step. 0: `tau`."""
 
 
 class MRFILSettings(SupervisedSettings):
@@ -88,15 +94,15 @@ class MRFILSettings(SupervisedSettings):
     """The share of the demonstrations that sets Th rather than fitting the ensemble."""
     ensemble_size: Annotated[int, Field(ge=2, le=64)] = 5
     """Dynamics models in the reward's ensemble."""
-    ensemble_hidden: Layers = [128, 128, 128]
+    ensemble_hidden: Layers = [64, 64, 64]
     """Their layer sizes."""
     ensemble_updates: PositiveInt | None = None
     """Their gradient steps. Default: as for `bc_updates`."""
-    model_hidden: Layers = [192, 192, 192]
+    model_hidden: Layers = [96, 96, 96, 96]
     """Layer sizes of m0."""
     model_updates: PositiveInt | None = None
-    """Gradient steps of m0 on the demonstrations. Default: as for `bc_updates`."""
-    mbsr_updates: Count = 1000
+    """Gradient steps of m0 on the demonstrations. Default: two fifths of that of `bc_updates`."""
+    mbsr_updates: Count = 200
     """SAC updates in MBSR pre-training."""
     mbsr_trains_actor: bool = False
     """Let MBSR pre-training move the actor, not only the critics."""
@@ -108,10 +114,14 @@ class MRFILSettings(SupervisedSettings):
     """Steps in an exploitation branch of pre-training."""
     online_model: bool = True
     """Refit m0 on real steps and keep branching during the online phase."""
-    model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 1.0
+    model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.7
     """Gradient steps of m0 per environment step."""
-    model_horizon: Annotated[int, Field(ge=0, le=100)] = 5
+    full_effort_steps: Count = 5000
+    """After this, updates per step fall as 1 / steps squared, to a tenth. 0 keeps them level."""
+    model_horizon: Annotated[int, Field(ge=0, le=100)] = 10
     """Steps of m0 that the actor's gradient runs through."""
+    branches: Annotated[int, Field(ge=3, le=65536)] = 64
+    """How many such branches an update makes."""
 
 
 class DiscriminatorSettings(DiscountSettings):
@@ -173,11 +183,11 @@ class FAILSettings(RunSettings):
     """Descent steps on the kernel IPM per time step."""
     game_lr: Rate = 3e-4
     """Their learning rate."""
-    exploring_std: PositiveFloat = 0.15
+    exploring_std: PositiveFloat = 0.3
     """Noise of the one exploratory action, with actions in [-1, 1]."""
-    policy_std: PositiveFloat = 0.15
+    policy_std: PositiveFloat = 0.3
     """Width of the policy's density in the importance weights."""
-    bandwidth_quantile: Share = 0.03
+    bandwidth_quantile: Share = 0.3
     """The kernel's bandwidth, as a quantile of distances between states."""
     min_rollouts: PositiveInt = 100
     """The fewest roll-ins per time step that the budget must allow."""
@@ -194,15 +204,15 @@ class MobILESettings(OffPolicySettings):
     """Their gradient steps per environment step."""
     branch_length: PositiveInt = 5
     """Steps in a model rollout."""
-    real_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+    real_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of each batch that is real rather than imagined."""
     features: PositiveInt = 512
     """Random Fourier features of the discriminator."""
-    bandwidth_quantile: Share = 0.03
+    bandwidth_quantile: Share = 0.3
     """The kernel's bandwidth, as a quantile of distances between demonstrated states."""
-    memory_steps: PositiveInt = 100_000
+    memory_steps: PositiveInt = 20_000
     """How many of the newest steps stand for the learner in the discriminator."""
-    bonus: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    bonus: Annotated[float, Field(ge=0, lt=1)] = 0.02
     """Weight of the optimism bonus against the discriminator."""
 
 
@@ -214,11 +224,28 @@ class Method:
     learns_from: Literal["actions", "observations", "reward", "labels"]
     """The least that it needs."""
     defaults: dict[str, Any] = field(default_factory=dict)
+    paced: bool = False
+    """Whether `gamma`, unless given, follows how fast the demonstrations move."""
 
 
 FROM_SCRATCH = {"steps": 100_000, "max_log_std": 2.0}
 METHODS = {
-    "mrfil": Method(MRFILSettings, "MRFILConfig", "actions"),
+    "mrfil": Method(
+        MRFILSettings,
+        "MRFILConfig",
+        "actions",
+        {
+            "batch_size": 96,
+            "actor_every": 1,
+            "actor_optimiser": "soap",
+            "critic_activation": "silu",
+            "target_rate": 0.05,
+            "policy_averaging": 0.003,
+            "alpha": 0.005,
+            "bc_trust_steps": 800,
+        },
+        paced=True,
+    ),
     "mrfil-paper": Method(
         MRFILSettings,
         "MRFILConfig",
@@ -230,7 +257,9 @@ METHODS = {
             "tau": 10.0,
             "mbsr_updates": 2000,
             "mbsr_trains_actor": True,
+            "ensemble_hidden": [128, 128, 128],
             "online_model": False,
+            "full_effort_steps": 0,
             "model_horizon": 0,
             "alpha": 0.01,
             "entropy_in_target": True,
@@ -296,7 +325,7 @@ METHODS = {
         FAILSettings,
         "FAILConfig",
         "observations",
-        {"steps": 1_000_000, "round_steps": 2500, "report_every": 2500, "hidden": [64]},
+        {"steps": 400_000, "round_steps": 2500, "report_every": 2500, "hidden": [64]},
     ),
     "mobile": Method(
         MobILESettings,
@@ -304,11 +333,10 @@ METHODS = {
         "observations",
         FROM_SCRATCH
         | {
-            "steps": 300_000,
             "round_steps": 250,
             "updates_per_step": 0.5,
-            "alpha": 0.02,
-            "policy_averaging": 0.01,
+            "alpha": 0.01,
+            "policy_averaging": 0.004,
         },
     ),
 }
