@@ -24,6 +24,11 @@ def cloning_loss(actor: Actor, batch: Batch, units: Units, log_std: float) -> Te
     return 0.5 * error + 0.1 * (now - log_std).square().mean()
 
 
+def cloning_descent(actor: Actor, rows: int) -> Soap:
+    """SOAP would learn a few hundred rows by heart, so weights decay more when rows are few."""
+    return Soap(actor.parameters(), 3e-3, min(400 / rows, 2))
+
+
 def clone(agent: Agent, settings: CloningSettings, progress: Progress) -> Metrics:
     """Fit the agent's actor to the demonstrated actions."""
 
@@ -32,8 +37,7 @@ def clone(agent: Agent, settings: CloningSettings, progress: Progress) -> Metric
         return cloning_loss(agent.actor, batch, agent.units, settings.initial_log_std)
 
     updates = fit_length(settings.bc_updates, agent.demos)
-    # SOAP would learn a few hundred rows by heart, so the fewer they are the more weights decay.
-    descent = Soap(agent.actor.parameters(), 3e-3, min(400 / agent.demos.count, 2))
+    descent = cloning_descent(agent.actor, agent.demos.count)
     agent.tally.add(bc_loss=fit(descent, loss, updates, progress))
     return agent.tally.take()
 

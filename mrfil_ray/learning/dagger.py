@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from mrfil_ray.learning.agent import Phase
-from mrfil_ray.learning.cloning import Cloning, cloning_loss
-from mrfil_ray.learning.descent import Descent, Metrics, fit
+from mrfil_ray.learning.cloning import Cloning, cloning_descent, cloning_loss
+from mrfil_ray.learning.descent import Metrics, fit
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.units import Units
@@ -49,6 +49,6 @@ class DAgger(Cloning):
             batch = Batch.of(rows, self.units.states)
             return cloning_loss(self.actor, batch, self.units, self.settings.initial_log_std)
 
-        descent = Descent(self.actor.parameters(), 2e-3)
+        descent = cloning_descent(self.actor, self.demos.count + len(self.labelled))
         self.tally.add(bc_loss=fit(descent, loss, self.settings.refit_updates))
         return self.tally.take() | {"expert_labels": len(self.labelled)}
