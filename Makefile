@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-cluster
+.PHONY: install demo test lint test-cluster benchmark
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ lint: install
 
 test: lint
 	$(BIN)/pytest
+
+benchmark: install
+	$(BIN)/python benchmarks/run.py
 
 test-cluster: install
 	tests/cluster/run.sh

@@ -1,0 +1,54 @@
+format_version: 2
+demo_episodes: null
+keep_one_in: 1
+columns: {}
+episode_length: null
+action_units: auto
+keep_pauses: false
+trust_demos: false
+algo: fail
+task: reacher
+env: Reacher-v5
+env_args: {}
+demos: null
+steps: 400000
+seed: 2
+eval_episodes: 10
+eval_every: 2500
+expert_return: -3.4
+random_return: -43.7
+termination: failure
+max_episode_steps: null
+state_noise: 0.0
+state_noise_scale: relative
+learn_between_episodes: false
+round_steps: 2500
+report_every: 2500
+checkpoint_seconds: 60.0
+hidden: [64]
+max_log_std: 0.0
+device: auto
+threads: 1
+bfloat16: true
+horizon: 50
+game_updates: 20
+game_lr: 0.0003
+exploring_std: 0.3
+policy_std: 0.3
+bandwidth_quantile: 0.3
+min_rollouts: 100
+demos_digest: 0a7ba93b3e3488ad76d4ce33d63b815f70ccefe2e5d266c4250a0d8e9a6f92d6
+demos_return: -3.525344593524933
+demos_copy: demonstrations
+environment:
+  observation_low: [-.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf,
+    -.inf]
+  observation_high: [.inf, .inf, .inf, .inf, .inf, .inf, .inf, .inf, .inf, .inf]
+  low: [-1.0, -1.0]
+  high: [1.0, 1.0]
+  layout: {}
+  own_time_limit: 50
+  time_limit: null
+  noise: null
+versions: {mrfil-ray: 0.1.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
+  numpy: 2.4.6}

@@ -1,0 +1,31 @@
+"""The published tables are those of the stored runs, which had today's defaults."""
+
+import pytest
+from helpers import ROOT
+from page import filled
+from run import is_stored
+from studies import RESULTS, STUDIES, Row
+
+from mrfil_ray.experiments.results import read_results, read_summary
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
+def test_the_tables_are_made_from_the_stored_runs(name):
+    text = (ROOT / name).read_text()
+    assert "<!-- table " in text
+    assert filled(text, read_results(RESULTS)) == text, "python benchmarks/run.py remakes them"
+
+
+def test_stored_runs_have_todays_settings():
+    cache = {}
+    for row in (row for rows in STUDIES.values() for row in rows if row.algo != "dagger"):
+        if (RESULTS / row.name(0)).exists():
+            steps = read_summary(RESULTS / row.name(0))["env_steps"]
+            assert is_stored(row.name(0), row.given(0) | {"steps": steps}, cache), row
+
+
+@pytest.mark.parametrize("change", [{"tau": 2}, {"steps": 25_001}, {"keep_one_in": 2}])
+def test_a_run_is_not_reused_for_other_settings(change):
+    row = Row("mrfil", "hopper", 25_000)
+    assert is_stored(row.name(0), row.given(0), {})
+    assert not is_stored(row.name(0), row.given(0) | change, {})
