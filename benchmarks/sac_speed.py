@@ -41,7 +41,9 @@ def ours(bfloat16: bool) -> float:
 
 def baselines() -> float:
     model = SAC("MlpPolicy", ENV, learning_starts=WARM_UP, batch_size=BATCH, device="cpu")
-    return rate(lambda: -model.num_timesteps + model.learn(750, None, 0, "", False).num_timesteps)
+    return rate(
+        lambda: -model.num_timesteps + model.learn(750, reset_num_timesteps=False).num_timesteps
+    )
 
 
 def rllib() -> float:
