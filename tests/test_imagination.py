@@ -6,10 +6,11 @@ import torch
 from helpers import agent_on
 
 from mrfil_ray.learning import imagination
+from mrfil_ray.learning.landmarks import Landmarks
 from mrfil_ray.learning.lookahead import look_ahead, without_outliers
 from mrfil_ray.learning.m0 import M0, NOISE
 from mrfil_ray.learning.mrfil import MRFIL
-from mrfil_ray.learning.replay import Batch
+from mrfil_ray.learning.replay import Batch, Steps
 from mrfil_ray.learning.units import Units
 from mrfil_ray.runs.plan import prepare
 
@@ -17,9 +18,9 @@ pytestmark = pytest.mark.usefixtures("seeded")
 
 
 @pytest.mark.parametrize(
-    ("logit", "success", "wanted"), [(-30, False, 1.175), (30, False, 0.1), (30, True, 0.5)]
+    ("logit", "success", "wanted"), [(-30, False, 0.675), (30, False, 0.1), (30, True, 0.5)]
 )
-def test_a_branch_is_worth_its_discounted_rewards_and_then_the_critics_value(
+def test_a_branch_is_worth_its_discounted_rewards_and_then_half_the_critics_value(
     rope, logit, success, wanted
 ):
     agent = agent_on(MRFIL, rope, gamma=0.5)
@@ -77,6 +78,33 @@ def test_updates_rise_at_first_and_fade_later(rope):
         agent.real.added.fill_(steps)
         found.append(agent.updates_per_step())
     assert found == pytest.approx([0.5, 1, 1, 0.25, 0.1])
+    for agent.standing, wanted in ((0.7, 0.3), (0, 0.5)):
+        assert agent.updates_per_step() == pytest.approx(wanted)
+
+
+def test_bc_holds_on_only_where_the_reward_is_the_experts(rope):
+    agent, weights = agent_on(MRFIL, rope, bc_hold=8), []
+    for agent.standing in (1, 0.5, 0):
+        weights.append(list(agent.lessons(torch.zeros(1, 3)))[-1][2])
+    assert weights == [8, 1, 0]
+
+
+def test_branches_start_more_often_where_demonstrations_are_sparse():
+    seen = np.concatenate([np.linspace(0, 1, 900), np.linspace(2, 10, 100)])[:, None]
+    steps = Steps(seen, seen, seen, np.zeros(1000, bool), np.zeros(1000, bool))
+    drawn = Landmarks(Units(1, -np.ones(1), np.ones(1)), steps).draw(5000)
+    assert (drawn > 1.5).float().mean().item() == pytest.approx(1000 / 1900, abs=0.03)
+
+
+def test_the_adversarial_reward_is_learned_and_reprices_real_steps(rope):
+    given = {"reward": "adversarial", "updates_per_step": 0.01, "model_updates_per_step": 0.01}
+    agent = agent_on(MRFIL, rope, **given)
+    strayed = agent.demos._replace(actions=np.full_like(agent.demos.actions, 6))
+    agent.remember(strayed, np.full(strayed.count, 9.0))
+    agent.learn(400)
+    real = agent.repriced(agent.real.sample(200))
+    undecided = np.log(2)
+    assert real.r.mean() + 0.1 < undecided < agent.pay(agent.units.draw(agent.demos, 200)).mean()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ SHAPES_THE_FIT = (
     "ensemble_size",
     "ensemble_hidden",
     "ensemble_updates",
+    "ensemble_discord",
+    "balanced_variance",
     "bfloat16",
 )
 

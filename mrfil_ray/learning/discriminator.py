@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from mrfil_ray.learning.descent import Descent, Tally
 from mrfil_ray.learning.networks import MLP
-from mrfil_ray.learning.replay import Batch, Steps
+from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.units import Units
 
 if TYPE_CHECKING:
@@ -42,16 +43,25 @@ class Discriminator(nn.Module):
         s, a, _, s2, _ = batch
         return torch.cat([s, self.units.change(s, s2) if self.settings.observations_only else a], 1)
 
+    def reward(self, batch: Batch) -> Tensor:
+        """-log(1 - D), with its slopes."""
+        return F.softplus(self.net(self.inputs(batch)))[:, 0]
+
     @torch.no_grad()
     def forward(self, batch: Batch) -> Tensor:
-        """-log(1 - D), and the absorbing state's for ever after a termination."""
-        reward = F.softplus(self.net(self.inputs(batch)))[:, 0]
+        """The reward, and the absorbing state's for ever after a termination."""
+        reward = self.reward(batch)
         if not self.settings.absorbing:
             return reward
         # For one state, the best D is the expert's share of the visits to it.
         odds = self.expert_ending_rate / (self.ending_rate + self.expert_ending_rate / 20 + 1e-9)
         gamma = self.settings.gamma
         return reward + batch.done * gamma / (1 - gamma) * odds.log1p()
+
+    def keep_up(self, real: Ring, count: int, tally: Tally) -> None:
+        """Make the updates that `count` new steps have earned."""
+        for _ in range(math.ceil(count * self.settings.discriminator_updates_per_step)):
+            self.update(real.sample(128), tally)
 
     def update(self, visited: Batch, tally: Tally) -> None:
         expert = self.inputs(self.units.draw(self.demos, len(visited.s)))

@@ -18,6 +18,8 @@ START_NOISE = 0.1
 """On the first state of a branch, so that the actor practises recovering."""
 CRITIC_BLUR = 0.1
 """On the critics' inputs, which smooths the slopes that the actor follows."""
+CRITIC_SHARE = 0.5
+"""What the actor makes of the critics' value, whose slope rests on a handful of episodes."""
 LAMBDA = 0.9
 RUN = 64
 """Consecutive real steps that lambda-returns are taken over."""
@@ -33,7 +35,7 @@ def update(agent: MRFIL, known: Batch, train_actor: bool = True) -> None:
 
         def reward(steps: Batch) -> Tensor:
             with large_products:
-                return agent.with_finish(agent.reward(steps.s, steps.a), steps.done)
+                return agent.with_finish(agent.pay(steps), steps.done)
 
         a, log_prob = agent.actor.sample_with_log_prob(s)
         horizon, gamma = settings.model_horizon, settings.gamma
@@ -54,14 +56,14 @@ def starts(agent: MRFIL) -> Tensor:
     """
     count, third = agent.settings.branches, agent.settings.branches // 3
     parts = [ring.sample(third).s2 for ring in (agent.real, agent.imagined) if len(ring)]
-    s = torch.cat([*parts, agent.units.draw(agent.demos, count - third * len(parts)).s])
+    s = torch.cat([*parts, agent.landmarks.draw(count - third * len(parts))])
     return s.add_(torch.randn_like(s).mul_(agent.units.gain > 0), alpha=START_NOISE)
 
 
 def value(agent: MRFIL, path: Path) -> Tensor:
     """The critics' slope over the action is mostly noise, so the last action is not the actor's."""
     final = agent.target(path.end, agent.policy.mode(path.end)).mean(0)[:, 0]
-    return path.returns(final)[0].mean()
+    return path.returns(CRITIC_SHARE * final)[0].mean()
 
 
 def critic_loss(agent: MRFIL, path: Path, known: Batch) -> Tensor:
@@ -87,10 +89,10 @@ def real_returns(agent: MRFIL, count: int) -> Tensor:
     """`count` real rows, with their lambda-returns as `r`. These show what m0 gets wrong."""
     ring, runs, device = agent.real, -(-count // RUN), agent.real.rows.device
     first = torch.randint(len(ring), (runs,), device=device)
-    places = (torch.arange(RUN, device=device)[:, None] + first).flatten() % len(ring)
-    batch = Batch.of(ring.rows[places], ring.states)
+    places = (torch.arange(RUN, device=device)[:, None] + first).flatten()
+    batch = agent.repriced(ring.at(places))
     after = agent.target(batch.s2, agent.actor.sample(batch.s2)).mean(0)[:, 0]
-    follows = (batch.s2 == batch.s.roll(-runs, 0)).all(1)
+    follows = ring.goes_on(places)
     follows[-runs:] = False
     share = LAMBDA * follows
     own = agent.one_step_return(batch, (1 - share) * after).view(RUN, runs)

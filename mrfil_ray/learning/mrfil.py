@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
@@ -12,18 +13,22 @@ from mrfil_ray.learning import imagination, mbsr
 from mrfil_ray.learning.agent import Phase
 from mrfil_ray.learning.cloning import fit_length
 from mrfil_ray.learning.descent import Metrics, Progress
+from mrfil_ray.learning.discriminator import Discriminator
 from mrfil_ray.learning.ensemble import EnsembleReward
+from mrfil_ray.learning.landmarks import Landmarks
 from mrfil_ray.learning.m0 import M0
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
-from mrfil_ray.learning.supervised import SupervisedSAC
+from mrfil_ray.learning.supervised import Lesson, SupervisedSAC
 from mrfil_ray.learning.units import Units
 
 if TYPE_CHECKING:
     from mrfil_ray.settings import MRFILSettings
 
 MODEL_BATCH, MODEL_BATCH_SHOWN = 256, 77
-LEAST_EFFORT = 0.1
+LEAST_EFFORT, MOST_LATE_EFFORT = 0.1, 0.5
+RECENT = 1000
+"""The real steps that the learner's standing is measured on."""
 
 
 class MRFIL(SupervisedSAC):
@@ -38,6 +43,8 @@ class MRFIL(SupervisedSAC):
         self.m0 = M0(units, settings.model_hidden)
         kept = 2000 if settings.model_horizon else 30_000
         self.imagined = Ring(kept, units.states, units.actions, saved=True)
+        self.landmarks, self.standing = Landmarks(units, demos), 1.0
+        self.adversary = settings.adversary and Discriminator(settings.adversary, units, demos)
 
     def phases(self) -> dict[str, Phase]:
         return super().phases() | {
@@ -52,9 +59,10 @@ class MRFIL(SupervisedSAC):
         return self.tally.take()
 
     def effort(self) -> float:
-        """The share of the set updates to make: all at first, when each step teaches most."""
+        """The share of the set updates to make: all at first, and later by how much is amiss."""
         full = self.settings.full_effort_steps
-        return min(max((full / int(self.real.added)) ** 2, LEAST_EFFORT), 1) if full else 1
+        needed = min(max(1 - self.standing, LEAST_EFFORT), MOST_LATE_EFFORT)
+        return min(max((full / int(self.real.added)) ** 2, needed), 1) if full else 1
 
     def updates_per_step(self) -> float:
         """Few in the very first steps, when the actor would learn m0's mistakes."""
@@ -65,6 +73,9 @@ class MRFIL(SupervisedSAC):
     def learn(self, count: int) -> Metrics:
         """Refit m0, unless as in the paper, and then make SAC's updates."""
         settings = self.settings
+        self.standing = self.reward.standing(*self.real.newest(min(len(self.real), RECENT))[:2])
+        if self.adversary:
+            self.adversary.keep_up(self.real, count, self.tally)
         if settings.online_model:
             updates = math.ceil(count * settings.model_updates_per_step * self.effort())
             shown = self.units.draw(self.demos, updates * MODEL_BATCH_SHOWN).rows()
@@ -75,7 +86,14 @@ class MRFIL(SupervisedSAC):
                 self.imagine(8 * count, 5)
                 self.imagine(4 * count, 1, settings.exploration_noise)
         self.actor_descent.rate = settings.actor_lr * math.sqrt(self.effort())
-        return super().learn(count)
+        return super().learn(count) | {"standing": self.standing}
+
+    def lessons(self, s: Tensor) -> Iterator[Lesson]:
+        """Past the expert's own reward, more of it only exploits the ensemble, so BC holds on."""
+        yield from super().lessons(s)
+        if self.settings.bc_hold:
+            shown = self.landmarks.draw(64)
+            yield shown, self.cloned.mode(shown), self.settings.bc_hold * self.standing**3
 
     def batches(self, count: int) -> Tensor:
         """Real rows or, where branches are stored, a quarter real and an eighth demonstrated."""
@@ -83,15 +101,18 @@ class MRFIL(SupervisedSAC):
         if self.settings.model_horizon:
             return imagination.real_returns(self, count * size).unflatten(0, (count, size))
         if not self.settings.online_model:
-            return self.real.sample_rows(count, size)
+            return self.real_rows(count, size)
         real, shown = size // 4, size // 8
         demos = self.rewarded(self.units.draw(self.demos, count * shown)).rows()
         parts = [
-            self.real.sample_rows(count, real),
+            self.real_rows(count, real),
             self.imagined.sample_rows(count, size - real - shown),
             demos.view(count, shown, -1),
         ]
         return torch.cat(parts, 1)
+
+    def real_rows(self, count: int, size: int) -> Tensor:
+        return self.repriced(self.real.sample(count * size)).rows().view(count, size, -1)
 
     def imagined_batch(self) -> Batch:
         """As `update` takes it."""
@@ -107,9 +128,16 @@ class MRFIL(SupervisedSAC):
             s[: count // 2] = self.real.sample(count // 2).s
         self.imagined.add(self.rewarded(mbsr.branches(self.actor, self.m0, s, length, noise)))
 
+    def pay(self, batch: Batch) -> Tensor:
+        return self.adversary.reward(batch) if self.adversary else self.reward(batch.s, batch.a)
+
     @torch.no_grad()
     def rewarded(self, batch: Batch) -> Batch:
-        return batch._replace(r=self.reward(batch.s, batch.a))
+        return batch._replace(r=self.pay(batch))
+
+    def repriced(self, real: Batch) -> Batch:
+        """Real rows keep the frozen reward that they came with. An adversary's changes."""
+        return self.rewarded(real) if self.adversary else real
 
     def with_finish(self, r: Tensor, done: Tensor) -> Tensor:
         """`r`, plus the worth of the absorbing state where termination is success.

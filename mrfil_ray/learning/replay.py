@@ -80,9 +80,16 @@ class Ring(nn.Module):
     def sample_rows(self, *shape: int) -> Tensor:
         return self.rows[torch.randint(len(self), shape, device=self.rows.device)]
 
+    def at(self, places: Tensor) -> Batch:
+        return Batch.of(self.rows[places % len(self)], self.states)
+
+    def goes_on(self, places: Tensor) -> Tensor:
+        """Whether the row after each is the next step of its episode."""
+        return (self.at(places).s2 == self.at(places + 1).s).all(1)
+
     def newest(self, count: int) -> Batch:
-        rows = torch.arange(int(self.added) - count, int(self.added), device=self.rows.device)
-        return Batch.of(self.rows[rows % self.capacity], self.states)
+        end = int(self.added)
+        return self.at(torch.arange(end - count, end, device=self.rows.device))
 
     def sample(self, count: int) -> Batch:
         return Batch.of(self.sample_rows(count), self.states)

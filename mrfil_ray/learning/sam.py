@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 import torch
@@ -27,8 +26,7 @@ class SAM(SupervisedSAC):
         self.discriminator = Discriminator(settings, units, demos)
 
     def learn(self, count: int) -> Metrics:
-        for _ in range(math.ceil(count * self.settings.discriminator_updates_per_step)):
-            self.discriminator.update(self.real.sample(128), self.tally)
+        self.discriminator.keep_up(self.real, count, self.tally)
         return super().learn(count)
 
     def batches(self, count: int) -> Tensor:
@@ -48,11 +46,11 @@ class SAM(SupervisedSAC):
         """Runs of up to `steps` rows as one, with the extra discount folded into `done`."""
         ring, gamma = self.real, self.settings.gamma
         at = torch.randint(len(ring), (count,), device=ring.rows.device)
-        s, a, _, s2, done = first = Batch.of(ring.rows[at], ring.states)
+        s, a, _, s2, done = first = ring.at(at)
         total, going = self.discriminator(first), done == 0
         for k in range(1, steps):
-            then = Batch.of(ring.rows[(at + k) % len(ring)], ring.states)
-            going = going & (then.s == s2).all(1) & (at + k < len(ring))
+            then = ring.at(at + k)
+            going = going & ring.goes_on(at + k - 1) & (at + k < len(ring))
             total = total + going * gamma**k * self.discriminator(then)
             s2 = torch.where(going[:, None], then.s2, s2)
             done = torch.where(going, 1 - gamma**k * (1 - then.done), done)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
@@ -18,6 +19,9 @@ from mrfil_ray.learning.units import Units
 
 if TYPE_CHECKING:
     from mrfil_ray.settings import SupervisedSettings
+
+Lesson = tuple[Tensor, Tensor, float]
+"""States, the actions wanted in them, and the weight of missing those."""
 
 
 class SupervisedSAC(SoftActorCritic):
@@ -39,21 +43,23 @@ class SupervisedSAC(SoftActorCritic):
         return metrics
 
     def supervised_term(self, s: Tensor) -> Tensor | float:
-        """tau |pi_E - pi|^2: recorded actions on demonstrated states, BC's on visited ones."""
-        tau, target = self.settings.tau, self.settings.supervised_target
-        if not tau:
+        """tau |pi_E - pi|^2."""
+        if not (tau := self.settings.tau):
             return 0.0
-        terms = []
-        if target != "bc":
-            terms.append((*self.units.draw(self.demos, 64)[:2], 1.0))
-        if target != "demos":
-            terms.append((s, self.cloned.mode(s), self.trust_in_bc()))
-        states, wanted, weights = zip(*terms, strict=True)
+        states, wanted, weights = zip(*self.lessons(s), strict=True)
         errors = (self.actor.mode(torch.cat(states)) - torch.cat(wanted)).square()
         self.tally.add(supervised_loss=errors.mean())
         parts = errors.split([len(part) for part in states])
         error = sum(weight * part.mean() for weight, part in zip(weights, parts, strict=True))
         return tau * error / (2 * self.units.action_spread.square().mean())
+
+    def lessons(self, s: Tensor) -> Iterator[Lesson]:
+        """Recorded actions on demonstrated states, and BC's on the visited ones, `s`."""
+        if self.settings.supervised_target != "bc":
+            shown = self.units.draw(self.demos, 64)
+            yield shown.s, shown.a, 1.0
+        if self.settings.supervised_target != "demos":
+            yield s, self.cloned.mode(s), self.trust_in_bc()
 
     def trust_in_bc(self) -> float:
         """High while there are too few real steps to know better."""

@@ -23,15 +23,18 @@ from mrfil_ray.runs.plan import Plan
 from mrfil_ray.settings import resolve
 from mrfil_ray.settings.resolve import method
 
-FORMAT_VERSION = 2
-ADDED_IN_2 = {
+FORMAT_VERSION = 3
+ADDED = {
     "actor_optimiser": "adam",
     "critic_activation": "relu",
     "bc_trust_steps": 0,
     "full_effort_steps": 0,
     "branches": 64,
+    "ensemble_discord": 0.0,
+    "balanced_variance": False,
+    "bc_hold": 0.0,
 }
-"""Settings that version 1 lacked, with the values that it behaved by."""
+"""Settings that an earlier version lacked, with the values that it behaved by."""
 KEPT_CHECKPOINTS = 2
 PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 BOUNDS = ("observation_low", "observation_high", "low", "high")
@@ -125,9 +128,9 @@ class RunFolder:
             found = config["format_version"]
         except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.path / 'config.yaml'} is damaged ({error}).") from None
-        if found == 1:
+        if found in range(1, FORMAT_VERSION):
             fields = method(config.get("algo")).settings.model_fields
-            return {name: value for name, value in ADDED_IN_2.items() if name in fields} | config
+            return {name: value for name, value in ADDED.items() if name in fields} | config
         if found != FORMAT_VERSION:
             raise UserError(
                 f"{self.path} has format version {found}. Upgrade mrfil-ray to open it."

@@ -150,11 +150,7 @@ def prepare(
     if settings.termination == "auto" and material.success:
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
-    settings = settle(settings, material)
-    if demos and METHODS[settings.algo].paced and "gamma" not in given:
-        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
-        gamma = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
-        settings = settings.model_copy(update={"gamma": gamma})
+    settings = settle(settings, material, given)
     if needs == "reward":
         demos = None
     elif demos and not demos.has_actions:
@@ -184,7 +180,7 @@ def refuse_without_actions(settings: RunSettings) -> None:
         )
 
 
-def settle(settings: RunSettings, material: Material) -> RunSettings:
+def settle(settings: RunSettings, material: Material, given: Mapping[str, Any]) -> RunSettings:
     """Give a value to each setting whose default depends on the task or the data."""
     demos, values = material.demos, dict[str, Any]()
     if settings.eval_episodes is None:
@@ -193,6 +189,9 @@ def settle(settings: RunSettings, material: Material) -> RunSettings:
         values["eval_every"] = EVAL_EVERY if settings.task else 0
     if settings.termination == "auto":
         values["termination"] = "success" if material.success else "failure"
+    if demos and METHODS[settings.algo].paced and "gamma" not in given:
+        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
+        values["gamma"] = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
     if demos and hasattr(settings, "absorbing"):
         if values.get("termination", settings.termination) == "success":
             values["absorbing"] = True

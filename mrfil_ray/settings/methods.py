@@ -84,8 +84,8 @@ class SupervisedSettings(OffPolicySettings, CloningSettings):
 class MRFILSettings(SupervisedSettings):
     """MRFIL."""
 
-    reward: Literal["graded", "binary"] = "graded"
-    """1 / (1 + (variance / Th)^0.7), or the paper's 1 at or below Th and 0 above."""
+    reward: Literal["graded", "binary", "constant", "adversarial"] = "graded"
+    """1 / (1 + (variance / Th)^0.7); 1 at or below Th, else 0; for ablations, 0.5 or SAM's."""
     threshold_quantile: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Th as a quantile of the variance on held-out demonstrations."""
     threshold: PositiveFloat | None = None
@@ -98,6 +98,12 @@ class MRFILSettings(SupervisedSettings):
     """Their layer sizes."""
     ensemble_updates: PositiveInt | None = None
     """Their gradient steps. Default: as for `bc_updates`."""
+    ensemble_discord: Amount = 0.01
+    """Weight of the loss that parts them in the empty space between demonstrated states."""
+    balanced_variance: bool = True
+    """Measure each column's variance against its own on the demonstrations."""
+    bc_hold: Amount = 6.0
+    """Weight over `tau` of BC's policy on demonstrated states, once the reward is the expert's."""
     model_hidden: Layers = [96, 96, 96, 96]
     """Layer sizes of m0."""
     model_updates: PositiveInt | None = None
@@ -117,11 +123,16 @@ class MRFILSettings(SupervisedSettings):
     model_updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.7
     """Gradient steps of m0 per environment step."""
     full_effort_steps: Count = 5000
-    """After this, updates per step fall as 1 / steps squared, to a tenth. 0 keeps them level."""
+    """After this, updates per step fade: to a tenth, or up to half while behind. 0: level."""
     model_horizon: Annotated[int, Field(ge=0, le=100)] = 10
     """Steps of m0 that the actor's gradient runs through."""
     branches: Annotated[int, Field(ge=3, le=65536)] = 64
     """How many such branches an update makes."""
+
+    @property
+    def adversary(self) -> "DiscriminatorSettings | None":
+        """SAM's defaults, where its reward is asked for."""
+        return DiscriminatorSettings() if self.reward == "adversarial" else None
 
 
 class DiscriminatorSettings(DiscountSettings):
@@ -258,6 +269,9 @@ METHODS = {
             "mbsr_updates": 2000,
             "mbsr_trains_actor": True,
             "ensemble_hidden": [128, 128, 128],
+            "ensemble_discord": 0.0,
+            "balanced_variance": False,
+            "bc_hold": 0.0,
             "online_model": False,
             "full_effort_steps": 0,
             "model_horizon": 0,
@@ -297,7 +311,7 @@ METHODS = {
         SAMSettings,
         "SAMConfig",
         "actions",
-        {"supervised_target": "demos", "tau": 10.0, "alpha": 0.01, "initial_log_std": -2.0},
+        {"actor_optimiser": "soap", "tau": 5.0, "bc_trust_steps": 800, "alpha": 0.005},
     ),
     "gail": Method(
         GAILSettings,
