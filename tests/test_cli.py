@@ -136,12 +136,13 @@ def test_evaluate_and_record_from_a_run(local_ray, tmp_path, capfd):
     assert noise.std() == pytest.approx(np.exp(-3), rel=0.3)
 
 
-def test_a_video_has_the_first_episodes_frames(tmp_path, capfd):
+@pytest.mark.parametrize("name", ["v.mp4", "v.gif"])
+def test_a_video_has_the_first_episodes_frames(name, tmp_path, capfd):
     import imageio_ffmpeg
 
-    given = ["evaluate", "toy:walk", "--env", ROPE, "--episodes", 2, "--video", tmp_path / "v.mp4"]
+    given = ["evaluate", "toy:walk", "--env", ROPE, "--episodes", 2, "--video", tmp_path / name]
     assert mrfil(capfd, *given)[0] == 0
-    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "v.mp4")[0] == 100
+    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / name)[0] == 100
 
 
 def test_kill_resume_and_ctrl_c(rope_file, tmp_path, capfd):

@@ -13,6 +13,8 @@ from mrfil_ray.errors import UserError
 
 MOST_FPS = 40
 SUFFIXES = (".mp4", ".gif", ".webm")
+OWN_PALETTE = "split[a][b];[a]palettegen=64:stats_mode=single[p];[b][p]paletteuse=none:new=1"
+"""A GIF's fixed palette is dithered, which is grainy and twice as large."""
 
 
 @contextmanager
@@ -48,8 +50,9 @@ def filming(
             (width, height),
             fps=fps / stride,
             codec=codec,
-            pix_fmt_out="rgb8" if codec == "gif" else "yuv420p",
-            macro_block_size=2,
+            pix_fmt_out="pal8" if codec == "gif" else "yuv420p",
+            output_params=["-vf", OWN_PALETTE] if codec == "gif" else None,
+            macro_block_size=1 if codec == "gif" else 2,
             ffmpeg_log_level="error",
         )
         writer.send(None)
