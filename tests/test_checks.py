@@ -8,7 +8,7 @@ from helpers import DOCK, ROPE, assert_same_demos, recorded
 
 from mrfil_ray.demos import load_demos
 from mrfil_ray.demos.behaviour import ends_in_success, pause_lengths
-from mrfil_ray.demos.record import episodes, gather, spread_of
+from mrfil_ray.demos.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
@@ -38,12 +38,21 @@ def test_bundled_tasks_fit_their_environments_and_references(task):
     assert plan.reference.score(plan.demos_return) == pytest.approx(1, abs=0.11)
 
 
-def test_state_noise_is_a_share_of_each_spread_and_has_its_own_reference():
-    plan, demos = prepare({"task": "hopper", "state_noise": 0.2})
-    assert plan.settings.expert_return == tasks()["hopper"]["noisy_expert_return"]
-    with plan.recipe.make() as noisy, EnvRecipe("Hopper-v5").make() as clean:
+@pytest.mark.parametrize("task", ["hopper", "walker2d", "halfcheetah"])
+def test_state_noise_is_a_share_of_each_clean_spread_and_has_its_own_reference(task):
+    plan, _ = prepare({"task": task, "state_noise": 0.2, "demo_episodes": 2, "keep_one_in": 3})
+    assert plan.settings.expert_return == tasks()[task]["noisy_expert_return"]
+    clean_plan, clean_demos = prepare({"task": task})
+    with plan.recipe.make() as noisy, clean_plan.recipe.make() as clean:
         noise = np.array([noisy.reset(seed=i)[0] - clean.reset(seed=i)[0] for i in range(500)])
-    np.testing.assert_allclose(noise.std(0), 0.2 * spread_of(demos), rtol=0.15)
+    np.testing.assert_allclose(noise.std(0), 0.2 * clean_demos.observations.std(0), rtol=0.15)
+
+
+@pytest.mark.parametrize("spread", [[1.0], [1, -1], [1, np.nan], [[1, 1]]])
+def test_a_damaged_clean_spread_is_refused(spread):
+    arrays = {"observations": np.eye(2), "timeouts": [0, 1], "clean_spread": spread}
+    with pytest.raises(UserError, match="clean_spread"):
+        prepare({"env": ROPE, "demos": arrays})
 
 
 def test_actions_outside_the_bounds_are_clipped_and_counted(rope):

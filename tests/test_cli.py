@@ -29,6 +29,7 @@ from helpers import (
 
 from mrfil_ray.demos import load_demos
 from mrfil_ray.experiments.reference import reference
+from mrfil_ray.runs.plan import prepare
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,18 @@ def test_record_inspect_and_convert(tmp_path, capfd):
     noisy = load_demos(tmp_path / "noisy.npz")
     jumps = noisy.next_observations - noisy.observations - 0.1 * noisy.actions
     assert jumps.std() == pytest.approx(0.5 * 2**0.5, rel=0.2)
+
+
+def test_a_run_gets_the_noise_that_its_demonstrations_were_recorded_under(tmp_path, capfd):
+    record = ["demos", "record", "--expert", "toy:walk", "--env", ROPE, "--out"]
+    assert mrfil(capfd, *record, tmp_path / "clean.npz")[0] == 0
+    assert mrfil(capfd, *record, tmp_path / "noisy.npz", "--set", "state_noise=1")[0] == 0
+    for name in ("a", "b"):
+        convert = ["demos", "convert", tmp_path / "noisy.npz", tmp_path / "parts" / f"{name}.npz"]
+        assert mrfil(capfd, *convert, "--keep-one-in", 2)[0] == 0
+    plan, _ = prepare({"env": ROPE, "demos": tmp_path / "parts", "state_noise": 1})
+    wanted = load_demos(tmp_path / "clean.npz").observations.std(0)
+    np.testing.assert_allclose(plan.recipe.noise, wanted, rtol=1e-4)
 
 
 def test_a_recording_that_fails_keeps_its_whole_episodes(tmp_path, capfd):

@@ -26,17 +26,18 @@ def main(experts: Path) -> None:
     table = {}
     for name, task in json.loads((experts / "tasks.json").read_text()).items():
         table[name] = {k: task[k] for k in ("env", "env_args", "expert_return", "random_return")}
-        recipe = EnvRecipe(task["env"], task["env_args"])
+        recipe, spread = EnvRecipe(task["env"], task["env_args"]), None
         for suffix in ("", "-noisy") if name in PAPER_TASKS else ("",):
             with recipe.make() as env:
                 expert = load_policy(str(experts / f"{name}.onnx"), env)
                 demos = gather(episodes(env, expert, task["episodes"], seed=0))
                 if suffix:
                     table[name]["noisy_expert_return"] = round(np.mean(returns(env, expert, 50)))
-            kept = to_d4rl(demos.thinned(task["keep_one_in"]))
+            kept = to_d4rl(replace(demos, clean_spread=spread).thinned(task["keep_one_in"]))
             np.savez_compressed(FOLDER / f"{name}{suffix}.npz", **kept)
             print(name + suffix, demos.lengths.tolist(), demos.mean_return)
-            recipe = replace(recipe, noise=list(PAPER_NOISE * spread_of(demos)))
+            spread = spread_of(demos)
+            recipe = replace(recipe, noise=list(PAPER_NOISE * spread))
     (FOLDER / "tasks.yaml").write_text(HEADER + yaml.safe_dump(table, sort_keys=False))
 
 

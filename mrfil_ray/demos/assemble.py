@@ -188,6 +188,8 @@ def from_d4rl(arrays: Mapping[str, Any], episode_length: int | None) -> Demonstr
     demos = from_rows(**given)
     if "episode_returns" in arrays and demos.rewards is not None:
         demos = replace(demos, returns=np.asarray(arrays["episode_returns"], float).ravel())
+    if "clean_spread" in arrays:
+        demos = replace(demos, clean_spread=np.asarray(arrays["clean_spread"], float))
     if "observation_keys" in arrays:
         keys, sizes = arrays["observation_keys"].tolist(), arrays["observation_sizes"].tolist()
         demos = replace(demos, layout=dict(zip(keys, sizes, strict=True)))
@@ -226,6 +228,8 @@ def to_d4rl(demos: Demonstrations) -> dict[str, np.ndarray]:
         sums = episode_sums(demos.rewards, demos.starts)
         if not np.allclose(demos.returns, sums, rtol=1e-5):
             arrays["episode_returns"] = demos.returns
+    if demos.clean_spread is not None:
+        arrays["clean_spread"] = demos.clean_spread
     if demos.layout:
         arrays["observation_keys"] = np.array(list(demos.layout))
         arrays["observation_sizes"] = np.array(list(demos.layout.values()))

@@ -31,6 +31,8 @@ class Demonstrations:
     """Of each whole episode, rows that were left out included."""
     layout: dict[str, int] = field(default_factory=dict)
     """The keys of Dict observations and their sizes, in column order."""
+    clean_spread: np.ndarray | None = None
+    """Of each column without noise, where the recording was made under relative state noise."""
 
     def __post_init__(self) -> None:
         count = len(self.observations)
@@ -55,6 +57,10 @@ class Demonstrations:
         if self.returns is not None:
             same_length("episode_returns", self.returns, len(self.ends))
             finite("episode_returns", self.returns)
+        if (spread := self.clean_spread) is not None:
+            if spread.shape != self.observations.shape[1:] or (spread < 0).any():
+                raise UserError("clean_spread needs a value of 0 or more per observation column.")
+            finite("clean_spread", spread)
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -140,6 +146,8 @@ class Demonstrations:
             for name in (*ROWS, "returns")
             if all(getattr(part, name) is not None for part in parts)
         }
+        if spreads := [part.clean_spread for part in parts if part.clean_spread is not None]:
+            joined["clean_spread"] = np.mean(spreads, 0)
         return Demonstrations(**joined, layout=parts[0].layout)
 
 

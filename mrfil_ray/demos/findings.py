@@ -87,6 +87,7 @@ def match_keys(demos: Demonstrations, env: Interface) -> tuple[Demonstrations, l
         observations=demos.observations.take(order, 1),
         next_observations=demos.next_observations.take(order, 1),
         layout=env.layout,
+        clean_spread=None if demos.clean_spread is None else demos.clean_spread[order],
     )
     text = f"Left out what the environment does not observe: {', '.join(unused)}."
     return demos, [Finding("note", text)] if unused else []

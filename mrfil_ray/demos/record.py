@@ -45,20 +45,36 @@ def record_to(
     found: list[Episode] = []
     with recipe.make() as env:
         policy = load_policy(expert, env, sample, settings.seed)
-        if settings.state_noise:
-            env.noise, spread = None, np.ones(env.interface.states)
-            if settings.state_noise_scale == "relative":
-                spread = spread_of(gather(episodes(env, policy, min(count, PILOT), settings.seed)))
-            env.noise = (settings.state_noise * spread).astype(np.float32)
+        spread = add_noise(env, policy, count, settings)
         try:
             for episode in progress(episodes(env, policy, count, settings.seed)):
                 found.append(episode)
         finally:
             if found:
-                npz.write(demos := gather(found).thinned(settings.keep_one_in), path)
+                demos = replace(gather(found), clean_spread=spread).thinned(settings.keep_one_in)
+                npz.write(demos, path)
     return demos
 
 
+def add_noise(env: FlatEnv, policy: Policy, count: int, settings: RunSettings) -> np.ndarray | None:
+    """Puts the state noise, if any, on `env`. Returns the spread that it is relative to, if any."""
+    if not settings.state_noise:
+        return None
+    if settings.state_noise_scale == "absolute":
+        env.noise = np.full(env.interface.states, settings.state_noise, np.float32)
+        return None
+    env.noise = None
+    spread = spread_of(gather(episodes(env, policy, min(count, PILOT), settings.seed)))
+    env.noise = (settings.state_noise * spread).astype(np.float32)
+    return spread
+
+
 def spread_of(demos: Demonstrations) -> np.ndarray:
-    """What relative state noise is a share of."""
+    """What relative state noise is a share of.
+
+    A demonstrator stumbles under noise, which widens some columns tenfold. A learner whose noise
+    followed those would have far more of it than the demonstrator had.
+    """
+    if demos.clean_spread is not None:
+        return demos.clean_spread
     return np.asarray(demos.observations[demos.sample()].std(0, dtype=np.float64))

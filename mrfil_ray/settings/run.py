@@ -86,7 +86,7 @@ class RunSettings(DemoOptions):
     state_noise: Amount = 0.0
     """Standard deviation of Gaussian noise on every observation."""
     state_noise_scale: Literal["relative", "absolute"] = "relative"
-    """`relative` measures the noise in each dimension's spread in the demonstrations."""
+    """`relative` measures the noise in each column's spread in noise-free demonstrations."""
     learn_between_episodes: bool = False
     """Never pause in mid-episode: learn, evaluate and save between episodes only."""
     round_steps: PositiveInt = 50
