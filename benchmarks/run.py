@@ -3,6 +3,7 @@
 It can be stopped and started again. The runs themselves are kept in runs/benchmark/.
 """
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Annotated, Any
 
 import typer
 from page import write_page
-from studies import RESULTS, STUDIES
+from source import code_digest
+from studies import RESULTS, STUDIES, runs
 
 from mrfil_ray import files
 from mrfil_ray.cli.sweep_display import watch_sweep
@@ -19,6 +21,7 @@ from mrfil_ray.experiments.sweep import Sweep
 from mrfil_ray.experiments.sweep_file import SweepFile, SweepOptions, TrialSpec
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Material, prepare
+from mrfil_ray.settings import resolve
 
 Filter = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
 NO_EFFECT = {"steps", "threads", "device"}
@@ -34,10 +37,16 @@ def is_stored(name: str, given: dict[str, Any], cache: dict[str, Material]) -> b
     return same and stored.settings.steps >= wanted.settings.steps
 
 
-def keep(trial: Path) -> None:
+def has_todays_code(name: str, algo: str) -> bool:
+    return (path := RESULTS / name / "code.txt").exists() and path.read_text() == code_digest(algo)
+
+
+def keep(trial: Path, digest: str) -> None:
     if (summary := read_summary(trial))["status"] == "finished":
-        files.write(RESULTS / trial.name / "summary.json", json.dumps(summary) + "\n")
-        shutil.copy(trial / "config.yaml", RESULTS / trial.name)
+        kept = RESULTS / trial.name.partition("@")[0]
+        files.write(kept / "summary.json", json.dumps(summary) + "\n")
+        shutil.copy(trial / "config.yaml", kept)
+        files.write(kept / "code.txt", digest)
 
 
 def main(
@@ -46,31 +55,38 @@ def main(
     task: Filter = None,
     most_steps: Annotated[int, typer.Option(help="Cut longer budgets to this.")] = 10**9,
     again: Annotated[bool, typer.Option(help="Also what is stored: give a new --out.")] = False,
+    refactored: Annotated[bool, typer.Option(help="The code's changes alter no result.")] = False,
     out: Path = Path("runs/benchmark"),
 ) -> None:
     for name in set(study or ()) - STUDIES.keys():
         raise typer.BadParameter(f"No study is called {name}. Choose from {', '.join(STUDIES)}.")
     wanted = {
-        row.name(seed): row.given(seed) | {"steps": min(row.steps, most_steps)}
-        for name in study or STUDIES
-        for row in STUDIES[name]
-        for seed in range(row.seeds)
-        if row.algo in (algo or [row.algo]) and row.task in (task or [row.task])
+        name: given | {"steps": min(given["steps"], most_steps)}
+        for name, given in runs(study or STUDIES).items()
+        if (not algo or given["algo"] in algo) and (not task or given["task"] in task)
     }
-    trials, cache, status = [], {}, 0
+    trials, digests, cache, status = [], {}, {}, 0
     for name, given in wanted.items():
+        digest = code_digest(given["algo"])
         if "expert" in given and not Path(given["expert"]).exists():
             print(f"Leaving out {name}: it needs {given['expert']}.")
-        elif again or not is_stored(name, given, cache):
-            trials.append(TrialSpec(name, given))
+        elif again or not (
+            is_stored(name, given, cache) and (refactored or has_todays_code(name, given["algo"]))
+        ):
+            # A trial that other code or settings began is never resumed.
+            version = hashlib.sha256(f"{digest}{resolve(given | {'steps': 0})}".encode())
+            trials.append(TrialSpec(f"{name}@{version.hexdigest()[:6]}", given))
+            digests[trials[-1].name] = digest
+        else:
+            files.write(RESULTS / name / "code.txt", digest)
     if trials:
         text = b"# The trials are those of benchmarks/studies.py.\n"
         sweep = Sweep(SweepFile(Path(__file__), text, SweepOptions(), trials, {}))
         try:
             status = watch_sweep(sweep, str(out), True, None, 1)
         finally:
-            for trial in trials:
-                keep(out / "trials" / trial.name)
+            for name, digest in digests.items():
+                keep(out / "trials" / name, digest)
     write_page()
     raise typer.Exit(status)
 

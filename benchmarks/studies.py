@@ -1,10 +1,12 @@
 """What the benchmark runs: each study's rows, as settings of `mrfil train`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-RESULTS = Path(__file__).parent / "results"
+ROOT = Path(__file__).parents[1]
+RESULTS, DEMOS = ROOT / "benchmarks/results", "benchmarks/demos"
 LOCOMOTION = ("hopper", "walker2d", "halfcheetah", "ant")
 
 
@@ -15,16 +17,27 @@ class Row:
     steps: int
     changes: dict[str, Any] = field(default_factory=dict)
     seeds: int = 3
+    recording: str | None = None
+    """A file of benchmarks/demos/, in place of the task's own demonstrations."""
+
+    @property
+    def words(self) -> list[str]:
+        """What sets it apart from the method's defaults on the task."""
+        if self.recording:
+            return [self.recording]
+        return [f"{key}={value}" for key, value in self.changes.items()]
 
     def name(self, seed: int) -> str:
         """The same in every study, so that a run which two of them need is made once."""
-        changes = (f"{key}={value}" for key, value in self.changes.items())
-        return "-".join([self.algo, self.task, *changes, str(seed)])
+        return "-".join([self.algo, self.task, *self.words, str(seed)])
 
     def given(self, seed: int) -> dict[str, Any]:
         names = {"algo": self.algo, "task": self.task, "steps": self.steps, "seed": seed}
-        experts = {"expert": f"experts/{self.task}.onnx"} if self.algo == "dagger" else {}
-        return names | {"eval_episodes": 10, "eval_every": 2500} | experts | self.changes
+        if self.algo == "dagger":
+            names["expert"] = f"experts/{self.task}.onnx"
+        if self.recording:
+            names["demos"] = f"{DEMOS}/{self.task}-{self.recording}.npz"
+        return names | {"eval_episodes": 10, "eval_every": 2500} | self.changes
 
 
 BUDGETS = {
@@ -35,18 +48,63 @@ BUDGETS = {
     "sam": 100_000,
     "gail": 300_000,
 }
+CONTACTS = {
+    "env_args": {"include_cfrc_ext_in_observation": True},
+    "expert_return": 4739,
+    "random_return": -58,
+}
+"""The reference returns are `ant`'s: what is observed changes neither its expert nor the reward."""
+AMPLE = {"hopper": 100, "halfcheetah": 40}
+"""Episodes in the paper's regime: about 40,000 transitions."""
+REGIME = {"bc": 0, "mrfil": 10_000, "mrfil-paper": 25_000, "sam": 25_000, "gail": 100_000}
+SHORT = 5000
+ABLATIONS = {
+    "The defaults": {},
+    "No MBSR pre-training": {"mbsr_updates": 0},
+    "No supervised term": {"tau": 0},
+    "The 0/1 reward": {"reward": "binary"},
+    "No gradients through the model": {"model_horizon": 0},
+    "A constant reward": {"reward": "constant"},
+    "SAM's adversarial reward": {"reward": "adversarial"},
+}
+COUNTS: dict[int, dict[str, Any]] = {
+    1: {"changes": {"demo_episodes": 1}},
+    4: {},
+    16: {"recording": "sixteen"},
+}
 STUDIES = {
     "comparison": [
         Row(algo, task, steps, seeds=5 if algo == "mrfil" else 3)
         for task in LOCOMOTION
         for algo, steps in BUDGETS.items()
     ],
+    "regime": [
+        Row(algo, task, steps, {"state_noise": 0.2}, recording="ample")
+        for task in AMPLE
+        for algo, steps in REGIME.items()
+    ],
+    "counts": [
+        Row(algo, task, steps, **count)
+        for task in LOCOMOTION
+        for algo, steps in {"bc": 0, "mrfil": SHORT}.items()
+        for count in COUNTS.values()
+        if algo == "bc" or task in ("hopper", "halfcheetah")
+    ],
+    "ablation": [
+        Row("mrfil", task, SHORT, changes)
+        for changes in ABLATIONS.values()
+        for task in ("hopper", "halfcheetah")
+    ],
     "recordings": [
         Row("mrfil", "hopper", 25_000, {"demo_episodes": 1}, seeds=1),
         Row("mrfil", "halfcheetah", 25_000, {"keep_one_in": 10}, seeds=1),
         Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}, seeds=1),
+        Row("mrfil", "walker2d", 25_000, seeds=1, recording="jitter"),
+        Row("mrfil", "halfcheetah", 25_000, seeds=1, recording="jitter"),
+        Row("mrfil", "ant", 25_000, CONTACTS, seeds=1, recording="contacts"),
         Row("mrfil", "reacher", 25_000, seeds=1),
     ],
+    "fast": [Row("mrfil", task, 100_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
     "others": [
         Row("dagger", "hopper", 50_000),
         Row("dagger", "walker2d", 50_000),
@@ -55,3 +113,11 @@ STUDIES = {
         Row("mobile", "hopper", 100_000),
     ],
 }
+
+
+def runs(studies: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Settings by name. A run that several studies share gets the longest of their budgets."""
+    by_budget = sorted((row for rows in STUDIES.values() for row in rows), key=lambda r: r.steps)
+    longest = {row.name(seed): row.given(seed) for row in by_budget for seed in range(row.seeds)}
+    rows = (row for study in studies for row in STUDIES[study])
+    return {name: longest[name] for row in rows for name in map(row.name, range(row.seeds))}

@@ -11,8 +11,8 @@ import tempfile
 
 import numpy as np
 from measure import MRFIL, measure
-from page import runs_of
 from studies import RESULTS, STUDIES
+from tables import runs_of
 
 from mrfil_ray.experiments.results import read_results
 

@@ -4,6 +4,7 @@ import pytest
 from helpers import ROOT
 from page import filled
 from run import is_stored
+from source import learning_modules, meaning
 from studies import RESULTS, STUDIES, Row
 
 from mrfil_ray.experiments.results import read_results, read_summary
@@ -16,7 +17,8 @@ def test_the_tables_are_made_from_the_stored_runs(name):
     assert filled(text, read_results(RESULTS)) == text, "python benchmarks/run.py remakes them"
 
 
-def test_stored_runs_have_todays_settings():
+def test_stored_runs_have_todays_settings(monkeypatch):
+    monkeypatch.chdir(ROOT)
     cache = {}
     for row in (row for rows in STUDIES.values() for row in rows if row.algo != "dagger"):
         if (RESULTS / row.name(0)).exists():
@@ -29,3 +31,9 @@ def test_a_run_is_not_reused_for_other_settings(change):
     row = Row("mrfil", "hopper", 25_000)
     assert is_stored(row.name(0), row.given(0), {})
     assert not is_stored(row.name(0), row.given(0) | change, {})
+
+
+def test_a_run_is_outdated_by_its_own_methods_code_and_not_by_comments():
+    assert "mrfil_ray.learning.soap" in learning_modules("mrfil")
+    assert "mrfil_ray.learning.m0" not in learning_modules("sam")
+    assert meaning('"""Doc."""\nRATE = (1)  # Why.') == meaning("RATE = 1") != meaning("RATE = 2")

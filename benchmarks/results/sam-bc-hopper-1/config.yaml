@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 3
 demo_episodes: null
 keep_one_in: 1
 columns: {}
@@ -31,7 +31,7 @@ device: auto
 threads: 1
 bfloat16: true
 bc_updates: null
-initial_log_std: -2.0
+initial_log_std: -2.5
 gamma: 0.97
 batch_size: 128
 actor_lr: 0.0003
@@ -45,20 +45,20 @@ observations_only: false
 updates_per_step: 1.0
 actor_every: 2
 critic_lr: 0.001
-actor_optimiser: adam
+actor_optimiser: soap
 critic_activation: relu
 actor_clip: 1.0
 critic_layer_norm: true
 target_rate: 0.02
 policy_averaging: 0.004
-alpha: 0.01
+alpha: 0.005
 tune_alpha: false
 entropy_in_target: false
 replay_size: 1000000
 bc_start: true
-tau: 10.0
-supervised_target: demos
-bc_trust_steps: 0
+tau: 5.0
+supervised_target: both
+bc_trust_steps: 800
 n_step: 2
 demo_share: 0.0
 demos_digest: 2be7ca255e549860c642be32bc048ca5faaef7327705af8a9d0d10ad050e0f07
@@ -74,5 +74,5 @@ environment:
   own_time_limit: 1000
   time_limit: null
   noise: null
-versions: {mrfil-ray: 0.2.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
+versions: {mrfil-ray: 0.3.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
   numpy: 2.4.6}
