@@ -19,10 +19,13 @@ def settings_for(algo, demos, **more):
     return tiny(algo, env=ROPE, demos=demos, **{"steps": 173, "eval_episodes": 1, **more, **own})
 
 
-@pytest.mark.parametrize("algo", METHODS)
-def test_contract(algo, rope, tmp_path):
+@pytest.mark.parametrize(
+    ("algo", "more"), [*((algo, {}) for algo in METHODS), ("mrfil", {"sensor_noise": [0.01] * 3})]
+)
+def test_contract(algo, more, rope, tmp_path):
     ledger, out = tmp_path / "ledger", tmp_path / "run"
     settings = settings_for(algo, rope, env_args={"ledger": str(ledger)}, checkpoint_seconds=0)
+    settings |= more
     first = config_for(out, **settings).build_algo()
     summary = finish(first)
 

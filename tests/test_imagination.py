@@ -27,7 +27,7 @@ def test_a_branch_is_worth_its_discounted_rewards_and_then_half_the_critics_valu
     agent.ends_in_success = success
     agent.target.forward = lambda s, a: torch.full((2, len(s), 1), 8.0)
     path = look_ahead(
-        agent.actor,
+        agent.actor.sample,
         lambda s, a: (s, torch.full((len(s),), float(logit))),
         lambda steps: agent.with_finish(torch.full_like(steps.done, 0.1), steps.done),
         torch.zeros(4, 3),

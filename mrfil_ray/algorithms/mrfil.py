@@ -8,6 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
+from mrfil_ray.algorithms.learner import steps_of
 from mrfil_ray.algorithms.reward_actor import RewardModel
 from mrfil_ray.learning import mrfil
 from mrfil_ray.learning.agent import arrays, load_arrays
@@ -32,16 +33,16 @@ class MRFIL(ImitationAlgorithm):
         self.start_reward_actor()
         self.exits.callback(lambda: ray.kill(self.reward_actor))
         # The fit goes on beside cloning and m0. After a resume it only reads its earlier result.
-        self.fitting = self.reward_actor.fit.remote(self.folder.demos_folder())
+        self.fitting = self.reward_actor.fit.remote()
         self.variances = np.zeros(0)
 
     def start_reward_actor(self) -> None:
         """On this node, within the trial's own share of the CPUs."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(num_cpus=0)(RewardModel).options(scheduling_strategy=here)
-        interface = self.plan.interface
+        interface, demos = self.plan.interface, self.folder.demos_folder()
         self.reward_actor = actor.remote(
-            self.settings, interface.states, interface.low, interface.high
+            self.settings, interface.states, interface.low, interface.high, demos
         )
 
     def phases(self) -> list[str]:
@@ -60,7 +61,7 @@ class MRFIL(ImitationAlgorithm):
             frozen = ray.get(self.fitting)
         except ray.exceptions.RayActorError:
             self.start_reward_actor()
-            frozen = ray.get(self.reward_actor.fit.remote(self.folder.demos_folder()))
+            frozen = ray.get(self.reward_actor.fit.remote())
         reward = self.learner.agent.reward
         load_arrays(reward, frozen)
         expert = np.quantile(frozen["held_out"], LEVELS).tolist()
@@ -72,13 +73,13 @@ class MRFIL(ImitationAlgorithm):
             self.reward_actor.load.remote(arrays(self.learner.agent.reward))
 
     def signal(self, rows: np.ndarray) -> np.ndarray:
-        pairs = rows["observation"], rows["action"]
+        steps = steps_of(rows)
         try:
-            rewards, variance = ray.get(self.reward_actor.score.remote(*pairs))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
         except ray.exceptions.RayActorError:  # The learner's frozen copy is all that it held.
             self.start_reward_actor()
             self.restored()
-            rewards, variance = ray.get(self.reward_actor.score.remote(*pairs))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
         self.variances = np.concatenate([self.variances, variance])[-2000:]
         self.state.notes["variance"]["learner"] = np.quantile(self.variances, LEVELS).tolist()
         self.report(

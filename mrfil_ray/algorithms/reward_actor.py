@@ -14,6 +14,7 @@ from mrfil_ray.learning.agent import Arrays, arrays, load_arrays
 from mrfil_ray.learning.arithmetic import computing, stream
 from mrfil_ray.learning.ensemble import EnsembleReward
 from mrfil_ray.learning.replay import Steps
+from mrfil_ray.learning.smoothing import Smoother
 from mrfil_ray.learning.units import Units
 from mrfil_ray.settings import MRFILSettings
 
@@ -25,6 +26,7 @@ SHAPES_THE_FIT = (
     "ensemble_updates",
     "ensemble_discord",
     "balanced_variance",
+    "sensor_noise",
     "bfloat16",
 )
 
@@ -33,15 +35,16 @@ class RewardModel:
     """This module imports neither RLlib nor an environment, so the actor starts quickly."""
 
     def __init__(
-        self, settings: MRFILSettings, states: int, low: np.ndarray, high: np.ndarray
+        self, settings: MRFILSettings, states: int, low: np.ndarray, high: np.ndarray, demos: Path
     ) -> None:
-        self.settings = settings
+        self.settings, self.demos = settings, demos
+        self.smoother = Smoother(settings.sensor_noise, Steps(*files.mapped(demos, Steps._fields)))
         with computing(stream(settings.seed, "ensemble"), 1, False):
             self.reward = EnsembleReward(settings, Units(states, low, high))
 
-    def fit(self, demos: Path) -> Arrays:
+    def fit(self) -> Arrays:
         """Returns the frozen model. Trials on one copy of the demonstrations share one fit."""
-        settings, reward = self.settings, self.reward
+        settings, reward, demos = self.settings, self.reward, self.demos
         facts = (
             version("mrfil-ray"),
             [getattr(settings, name) for name in SHAPES_THE_FIT],
@@ -54,10 +57,9 @@ class RewardModel:
                 with np.load(shared) as stored:
                     load_arrays(reward, dict(stored))
             else:
-                steps = Steps(*files.mapped(demos, Steps._fields))
                 with computing(stream(settings.seed, "reward"), 1, settings.bfloat16):
-                    reward.units.fit(steps)
-                    reward.fit(steps)
+                    reward.units.fit(Steps(*files.mapped(demos, Steps._fields)))
+                    reward.fit(self.smoother.demos)
                 state: dict[str, Any] = arrays(reward)
                 with files.replacing(shared) as file:
                     np.savez(file, **state)
@@ -68,11 +70,11 @@ class RewardModel:
         load_arrays(self.reward, state)
 
     @torch.no_grad()
-    def score(self, observations: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
         """Rewards and variances. A round at a time, so that a resumed run gets the same bits."""
         units, size = self.reward.units, self.settings.round_steps
         with computing(0, 1, self.settings.bfloat16):
-            s, a = units.state(units.tensor(observations)), units.action(units.tensor(actions))
+            s, a, *_ = units.batch(self.smoother.rounds(steps, size))
             variance = torch.cat(list(map(self.reward.variance, s.split(size), a.split(size))))
             rewards = torch.cat([self.reward.of_variance(part) for part in variance.split(size)])
         return rewards.numpy(), variance.numpy()

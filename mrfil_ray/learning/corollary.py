@@ -32,7 +32,7 @@ def return_gap(agent: MRFIL) -> Metrics:
     Neither the expert nor m0 is a density, so both errors are estimates: see its page in docs/.
     """
     gamma, units = agent.settings.gamma, agent.units
-    s, a, _, s2, _ = units.draw(agent.demos, 2000)
+    s, a, _, s2, _ = units.draw(agent.smooth, 2000)
     horizon = min(math.ceil(math.log(0.01) / math.log(gamma)), 500)
     expert = float(agent.reward(s, a).mean()) * (1 - gamma**horizon) / (1 - gamma)
 

@@ -37,11 +37,15 @@ def update(agent: MRFIL, known: Batch, train_actor: bool = True) -> None:
             with large_products:
                 return agent.with_finish(agent.pay(steps), steps.done)
 
-        a, log_prob = agent.actor.sample_with_log_prob(s)
+        def act(s: Tensor) -> Tensor:
+            return agent.actor.sample(agent.observed(s))
+
+        seen = agent.observed(s)
+        a, log_prob = agent.actor.sample_with_log_prob(seen)
         horizon, gamma = settings.model_horizon, settings.gamma
-        path = look_ahead(agent.actor, agent.m0.sample, reward, s, a, horizon, gamma)
+        path = look_ahead(act, agent.m0.sample, reward, s, a, horizon, gamma)
         if train_actor:
-            agent.update_actor(s, log_prob, value(agent, path))
+            agent.update_actor(seen, log_prob, value(agent, path))
     agent.update_critic(critic_loss(agent, path, known))
     with torch.no_grad():
         going = (path.carry.prod(0) > gamma**horizon / 2) & (path.r[-1] > LOST)

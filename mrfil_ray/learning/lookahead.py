@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from mrfil_ray.learning.mbsr import Model
-from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch
 
 
@@ -40,7 +39,7 @@ def summed_back(rewards: Tensor, carries: Tensor, final: Tensor) -> Tensor:
 
 
 def look_ahead(
-    actor: Actor,
+    act: Callable[[Tensor], Tensor],
     model: Model,
     reward: Callable[[Batch], Tensor],
     s: Tensor,
@@ -52,7 +51,7 @@ def look_ahead(
     states, actions, endings = [s], [a], []
     for step in range(horizon):
         if step:
-            actions.append(actor.sample(s))
+            actions.append(act(s))
         s, ending = model(s, actions[-1])
         if s.requires_grad:
             s.register_hook(without_outliers)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,7 @@ from mrfil_ray.learning.landmarks import Landmarks
 from mrfil_ray.learning.m0 import M0
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
+from mrfil_ray.learning.smoothing import Smoother
 from mrfil_ray.learning.supervised import Lesson, SupervisedSAC
 from mrfil_ray.learning.units import Units
 
@@ -32,7 +34,11 @@ RECENT = 1000
 
 
 class MRFIL(SupervisedSAC):
-    """`reward` is a frozen copy of the reward model, to be loaded before the MBSR phase."""
+    """`reward` is a frozen copy of the reward model, to be loaded before the MBSR phase.
+
+    Under sensor noise, only the actor sees observations. All else works on smoothed states, and
+    `smooth` holds the demonstrations as such.
+    """
 
     settings: MRFILSettings
 
@@ -43,8 +49,11 @@ class MRFIL(SupervisedSAC):
         self.m0 = M0(units, settings.model_hidden)
         kept = 2000 if settings.model_horizon else 30_000
         self.imagined = Ring(kept, units.states, units.actions, saved=True)
-        self.landmarks, self.standing = Landmarks(units, demos), 1.0
-        self.adversary = settings.adversary and Discriminator(settings.adversary, units, demos)
+        self.smoother = Smoother(settings.sensor_noise, demos)
+        self.smooth = smooth = self.smoother.demos
+        self.noise = units.tensor(np.array(settings.sensor_noise or 0)) * units.gain
+        self.landmarks, self.standing = Landmarks(units, smooth), 1.0
+        self.adversary = settings.adversary and Discriminator(settings.adversary, units, smooth)
 
     def phases(self) -> dict[str, Phase]:
         return super().phases() | {
@@ -54,9 +63,16 @@ class MRFIL(SupervisedSAC):
 
     def pretrain_m0(self, progress: Progress) -> Metrics:
         updates = self.settings.model_updates or 2 * fit_length(None, self.demos) // 5
-        loss = self.m0.pretrain(lambda: self.units.draw(self.demos, 128), updates, progress)
+        loss = self.m0.pretrain(lambda: self.units.draw(self.smooth, 128), updates, progress)
         self.tally.add(model_loss=loss)
         return self.tally.take()
+
+    def remember(self, steps: Steps, signal: np.ndarray | None) -> None:
+        super().remember(self.smoother.rounds(steps, self.settings.round_steps), signal)
+
+    def observed(self, s: Tensor) -> Tensor:
+        """What the sensors would make of these states."""
+        return s.addcmul(self.noise, torch.randn_like(s)) if self.settings.sensor_noise else s
 
     def effort(self) -> float:
         """The share of the set updates to make: all at first, and later by how much is amiss."""
@@ -78,7 +94,7 @@ class MRFIL(SupervisedSAC):
             self.adversary.keep_up(self.real, count, self.tally)
         if settings.online_model:
             updates = math.ceil(count * settings.model_updates_per_step * self.effort())
-            shown = self.units.draw(self.demos, updates * MODEL_BATCH_SHOWN).rows()
+            shown = self.units.draw(self.smooth, updates * MODEL_BATCH_SHOWN).rows()
             real = self.real.sample_rows(updates, MODEL_BATCH - MODEL_BATCH_SHOWN)
             for rows in torch.cat([real, shown.unflatten(0, (updates, -1))], 1):
                 self.tally.add(model_loss=self.m0.update(Batch.of(rows, self.units.states)))
@@ -92,7 +108,7 @@ class MRFIL(SupervisedSAC):
         """Past the expert's own reward, more of it only exploits the ensemble, so BC holds on."""
         yield from super().lessons(s)
         if self.settings.bc_hold:
-            shown = self.landmarks.draw(64)
+            shown = self.observed(self.landmarks.draw(64))
             yield shown, self.cloned.mode(shown), self.settings.bc_hold * self.standing**3
 
     def batches(self, count: int) -> Tensor:
@@ -103,7 +119,7 @@ class MRFIL(SupervisedSAC):
         if not self.settings.online_model:
             return self.real_rows(count, size)
         real, shown = size // 4, size // 8
-        demos = self.rewarded(self.units.draw(self.demos, count * shown)).rows()
+        demos = self.rewarded(self.units.draw(self.smooth, count * shown)).rows()
         parts = [
             self.real_rows(count, real),
             self.imagined.sample_rows(count, size - real - shown),
@@ -123,7 +139,7 @@ class MRFIL(SupervisedSAC):
 
     def imagine(self, count: int, length: int, noise: float = 0.0) -> None:
         """Add branches, half of them from visited states once there are any."""
-        s = self.units.draw(self.demos, count).s
+        s = self.units.draw(self.smooth, count).s
         if len(self.real):
             s[: count // 2] = self.real.sample(count // 2).s
         self.imagined.add(self.rewarded(mbsr.branches(self.actor, self.m0, s, length, noise)))

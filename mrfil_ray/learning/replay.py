@@ -23,6 +23,10 @@ class Steps(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Steps":
         return Steps(*(column[rows] for column in self))
 
+    def chained(self) -> np.ndarray:
+        """Whether each row but the last is followed by the next step of its episode."""
+        return np.asarray((self.next_observations[:-1] == self.observations[1:]).all(1))
+
     def spaced(self, most: int) -> "Steps":
         """At most `most` rows, spread evenly over all of them."""
         if self.count <= most:

@@ -21,12 +21,14 @@ from mrfil_ray.settings import (
     CloningSettings,
     DemoOptions,
     FAILSettings,
+    MRFILSettings,
     RunSettings,
     resolve,
 )
 from mrfil_ray.tasks import task_demos, with_task
 
 EVAL_EVERY = 2500
+MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
 DATA_SETTINGS = (*DemoOptions.model_fields, "task", "env", "env_args", "demos", "max_episode_steps")
 
 
@@ -151,6 +153,8 @@ def prepare(
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
     settings = settle(settings, material, given)
+    if demos and isinstance(settings, MRFILSettings):
+        settings = settle_sensor_noise(settings, demos, recipe.noise)
     if needs == "reward":
         demos = None
     elif demos and not demos.has_actions:
@@ -168,6 +172,26 @@ def state_noise(settings: RunSettings, material: Material) -> list[float]:
             "--set state_noise_scale=absolute."
         )
     return [settings.state_noise * float(spread) for spread in spread_of(material.demos)]
+
+
+def settle_sensor_noise(
+    settings: MRFILSettings, demos: Demonstrations, added: list[float] | None
+) -> MRFILSettings:
+    """An empty list turns the smoothing off."""
+    columns, own = demos.observations.shape[1], settings.sensor_noise
+    # The smoother fits the covariance of seven observations in a row.
+    windows = int(np.maximum(demos.lengths - 5, 0).sum()) if demos.consecutive else 0
+    enough = columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
+    if own is None and enough and METHODS[settings.algo].adapts:
+        return settings.model_copy(update={"sensor_noise": added})
+    if own and len(own) != columns:
+        raise UserError(f"sensor_noise has {len(own)} values. Give one per column: {columns}.")
+    if own and not enough:
+        raise UserError(
+            f"sensor_noise needs at most {MOST_SMOOTHED} columns, and for these {columns} about "
+            f"{WINDOWS_PER_COLUMN * columns:,} unthinned transitions. Record more, or leave it out."
+        )
+    return settings
 
 
 def refuse_without_actions(settings: RunSettings) -> None:
@@ -189,7 +213,7 @@ def settle(settings: RunSettings, material: Material, given: Mapping[str, Any]) 
         values["eval_every"] = EVAL_EVERY if settings.task else 0
     if settings.termination == "auto":
         values["termination"] = "success" if material.success else "failure"
-    if demos and METHODS[settings.algo].paced and "gamma" not in given:
+    if demos and METHODS[settings.algo].adapts and "gamma" not in given:
         # The horizon spans about 20 spreads of travel, whether the steps are short or long.
         values["gamma"] = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
     if demos and hasattr(settings, "absorbing"):

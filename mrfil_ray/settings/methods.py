@@ -104,6 +104,8 @@ class MRFILSettings(SupervisedSettings):
     """Measure each column's variance against its own on the demonstrations."""
     bc_hold: Amount = 6.0
     """Weight over `tau` of BC's policy on demonstrated states, once the reward is the expert's."""
+    sensor_noise: list[Amount] | None = None
+    """Each observed column's white noise, to be smoothed out. `mrfil`: that of `state_noise`."""
     model_hidden: Layers = [96, 96, 96, 96]
     """Layer sizes of m0."""
     model_updates: PositiveInt | None = None
@@ -235,8 +237,8 @@ class Method:
     learns_from: Literal["actions", "observations", "reward", "labels"]
     """The least that it needs."""
     defaults: dict[str, Any] = field(default_factory=dict)
-    paced: bool = False
-    """Whether `gamma`, unless given, follows how fast the demonstrations move."""
+    adapts: bool = False
+    """Whether `gamma` and `sensor_noise`, unless given, follow the demonstrations."""
 
 
 FROM_SCRATCH = {"steps": 100_000, "max_log_std": 2.0}
@@ -255,7 +257,7 @@ METHODS = {
             "alpha": 0.005,
             "bc_trust_steps": 800,
         },
-        paced=True,
+        adapts=True,
     ),
     "mrfil-paper": Method(
         MRFILSettings,
