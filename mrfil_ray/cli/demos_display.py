@@ -32,7 +32,8 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
         constant = (
             f", constant: {', '.join(map(str, ranges['constant']))}" if ranges["constant"] else ""
         )
-        lines[kind.capitalize()] = f"{ranges['size']} columns{constant}"
+        noun = "column" if ranges["size"] == 1 else "columns"
+        lines[kind.capitalize()] = f"{ranges['size']} {noun}{constant}"
         for i in range(min(ranges["size"], MOST_COLUMNS)):
             note = "constant" if i in ranges["constant"] else ""
             table.add_row(

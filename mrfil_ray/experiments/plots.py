@@ -98,8 +98,10 @@ def learning_curves(results: Results) -> Figure | None:
         if scored:
             ax.set_ylim(bottom=min(ax.get_ylim()[0], 0))
         ax.set(xlabel="environment steps", ylabel="score" if scored else "return")
-        if ax.get_legend_handles_labels()[0]:
-            ax.legend(fontsize=8)
+    keys = {str(line.get_label()): line for ax in axes for line in ax.get_lines()}
+    if keys:
+        fitting = int(12 * figure.get_figwidth()) // (max(map(len, keys)) + 6)
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=max(fitting, 1))
     return figure
 
 
