@@ -5,12 +5,14 @@ import pytest
 import torch
 from helpers import agent_on
 
+from mrfil_ray import load_demos
 from mrfil_ray.learning import imagination
 from mrfil_ray.learning.landmarks import Landmarks
 from mrfil_ray.learning.lookahead import look_ahead, without_outliers
 from mrfil_ray.learning.m0 import M0, NOISE
 from mrfil_ray.learning.mrfil import MRFIL
 from mrfil_ray.learning.replay import Batch, Steps
+from mrfil_ray.learning.starts import starts
 from mrfil_ray.learning.units import Units
 from mrfil_ray.runs.plan import prepare
 
@@ -119,3 +121,16 @@ def test_the_adversarial_reward_is_learned_and_reprices_real_steps(rope):
 )
 def test_the_discount_follows_the_demonstrations_pace_unless_it_is_given(given, gamma):
     assert prepare(given)[0].settings.gamma == gamma
+
+
+@pytest.mark.parametrize("one_in", [1, 5])
+def test_thinned_demonstrations_add_starts_at_openings_and_inside_the_gait(one_in):
+    turn = np.arange(1001) * 0.3
+    ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn]).astype(np.float32)
+    demos = load_demos([{"observations": ring, "actions": 4 + ring[:-1, :1]}], keep_one_in=one_in)
+    agent = agent_on(MRFIL, demos)
+    seen = np.where(np.arange(1001)[:, None] < 25, 3 * ring, ring)  # The opening lies far out.
+    agent.remember(Steps(seen[:-1], ring[1:, :1], seen[1:], *np.zeros((2, 1000), bool)), None)
+    radius = torch.cat([starts(agent) for _ in range(50)]).norm(dim=1) / 2**0.5
+    shares = [(radius > 2).float().mean().item(), (radius < 0.7).float().mean().item()]
+    assert shares == pytest.approx([0.16, 0.035] if one_in > 1 else [0.008, 0], abs=0.015)

@@ -10,12 +10,11 @@ from torch import Tensor
 from mrfil_ray.learning.arithmetic import small_products
 from mrfil_ray.learning.lookahead import Path, look_ahead, summed_back
 from mrfil_ray.learning.replay import Batch
+from mrfil_ray.learning.starts import starts
 
 if TYPE_CHECKING:
     from mrfil_ray.learning.mrfil import MRFIL
 
-START_NOISE = 0.1
-"""On the first state of a branch, so that the actor practises recovering."""
 CRITIC_BLUR = 0.1
 """On the critics' inputs, which smooths the slopes that the actor follows."""
 CRITIC_SHARE = 0.5
@@ -51,17 +50,6 @@ def update(agent: MRFIL, known: Batch, train_actor: bool = True) -> None:
         going = (path.carry.prod(0) > gamma**horizon / 2) & (path.r[-1] > LOST)
         last = path.s[-1], path.a[-1], path.r[-1], path.end, torch.zeros_like(path.r[-1])
         agent.imagined.add(Batch(*(column[going] for column in last)))
-
-
-def starts(agent: MRFIL) -> Tensor:
-    """A third each: demonstrated, visited, and where earlier branches ended.
-
-    The last kind joins branches into long imagined episodes, in which slow drifts show.
-    """
-    count, third = agent.settings.branches, agent.settings.branches // 3
-    parts = [ring.sample(third).s2 for ring in (agent.real, agent.imagined) if len(ring)]
-    s = torch.cat([*parts, agent.landmarks.draw(count - third * len(parts))])
-    return s.add_(torch.randn_like(s).mul_(agent.units.gain > 0), alpha=START_NOISE)
 
 
 def value(agent: MRFIL, path: Path) -> Tensor:

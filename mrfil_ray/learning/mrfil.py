@@ -53,6 +53,7 @@ class MRFIL(SupervisedSAC):
         self.smooth = smooth = self.smoother.demos
         self.noise = units.tensor(np.array(settings.sensor_noise or 0)) * units.gain
         self.landmarks, self.standing = Landmarks(units, smooth), 1.0
+        self.thinned = demos.take(slice(10_000)).chained().mean() < 0.5
         self.adversary = settings.adversary and Discriminator(settings.adversary, units, smooth)
 
     def phases(self) -> dict[str, Phase]:
