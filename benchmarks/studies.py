@@ -56,8 +56,8 @@ CONTACTS = {
 """The reference returns are `ant`'s: what is observed changes neither its expert nor the reward."""
 AMPLE = {"hopper": 100, "halfcheetah": 40}
 """Episodes in the paper's regime: about 40,000 transitions."""
-REGIME = {"bc": 0, "mrfil": 10_000, "mrfil-paper": 25_000, "sam": 25_000, "gail": 100_000}
 SHORT = 5000
+REGIME = {"bc": 0, "mrfil": SHORT, "mrfil-paper": 10_000, "sam": 25_000, "gail": 100_000}
 ABLATIONS = {
     "The defaults": {},
     "No MBSR pre-training": {"mbsr_updates": 0},

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 3
 demo_episodes: null
 keep_one_in: 1
 columns: {}
@@ -45,5 +45,5 @@ environment:
   own_time_limit: 1000
   time_limit: null
   noise: null
-versions: {mrfil-ray: 0.2.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
+versions: {mrfil-ray: 0.3.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
   numpy: 2.4.6}

@@ -62,6 +62,7 @@ ensemble_updates: null
 ensemble_discord: 0.01
 balanced_variance: true
 bc_hold: 6.0
+sensor_noise: null
 model_hidden: [96, 96, 96, 96]
 model_updates: null
 mbsr_updates: 200

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 3
 demo_episodes: null
 keep_one_in: 10
 columns: {}
@@ -11,7 +11,7 @@ task: halfcheetah
 env: HalfCheetah-v5
 env_args: {}
 demos: null
-steps: 10000
+steps: 25000
 seed: 0
 eval_episodes: 10
 eval_every: 2500
@@ -59,6 +59,10 @@ held_out_share: 0.3
 ensemble_size: 5
 ensemble_hidden: [64, 64, 64]
 ensemble_updates: null
+ensemble_discord: 0.01
+balanced_variance: true
+bc_hold: 6.0
+sensor_noise: null
 model_hidden: [96, 96, 96, 96]
 model_updates: null
 mbsr_updates: 200
@@ -85,5 +89,5 @@ environment:
   own_time_limit: 1000
   time_limit: null
   noise: null
-versions: {mrfil-ray: 0.2.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
+versions: {mrfil-ray: 0.3.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
   numpy: 2.4.6}
