@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mrfil_ray.tasks import tasks
+
 ROOT = Path(__file__).parents[1]
 RESULTS, DEMOS = ROOT / "benchmarks/results", "benchmarks/demos"
 LOCOMOTION = ("hopper", "walker2d", "halfcheetah", "ant")
@@ -50,8 +52,7 @@ BUDGETS = {
 }
 CONTACTS = {
     "env_args": {"include_cfrc_ext_in_observation": True},
-    "expert_return": 4739,
-    "random_return": -58,
+    **{name: tasks()["ant"][name] for name in ("expert_return", "random_return")},
 }
 """The reference returns are `ant`'s: what is observed changes neither its expert nor the reward."""
 AMPLE = {"hopper": 100, "halfcheetah": 40}

@@ -38,7 +38,8 @@ class RewardModel:
         self, settings: MRFILSettings, states: int, low: np.ndarray, high: np.ndarray, demos: Path
     ) -> None:
         self.settings, self.demos = settings, demos
-        self.smoother = Smoother(settings.sensor_noise, Steps(*files.mapped(demos, Steps._fields)))
+        self.recorded = Steps(*files.mapped(demos, Steps._fields))
+        self.smoother = Smoother(settings.sensor_noise, self.recorded)
         with computing(stream(settings.seed, "ensemble"), 1, False):
             self.reward = EnsembleReward(settings, Units(states, low, high))
 
@@ -58,7 +59,7 @@ class RewardModel:
                     load_arrays(reward, dict(stored))
             else:
                 with computing(stream(settings.seed, "reward"), 1, settings.bfloat16):
-                    reward.units.fit(Steps(*files.mapped(demos, Steps._fields)))
+                    reward.units.fit(self.recorded)
                     reward.fit(self.smoother.demos)
                 state: dict[str, Any] = arrays(reward)
                 with files.replacing(shared) as file:

@@ -21,6 +21,7 @@ from mrfil_ray.learning.m0 import M0
 from mrfil_ray.learning.networks import Actor
 from mrfil_ray.learning.replay import Batch, Ring, Steps
 from mrfil_ray.learning.smoothing import Smoother
+from mrfil_ray.learning.starts import first_steps
 from mrfil_ray.learning.supervised import Lesson, SupervisedSAC
 from mrfil_ray.learning.units import Units
 
@@ -41,6 +42,7 @@ class MRFIL(SupervisedSAC):
     """
 
     settings: MRFILSettings
+    firsts: Tensor
 
     def __init__(self, settings: MRFILSettings, units: Units, actor: Actor, demos: Steps) -> None:
         super().__init__(settings, units, actor, demos)
@@ -70,6 +72,8 @@ class MRFIL(SupervisedSAC):
 
     def remember(self, steps: Steps, signal: np.ndarray | None) -> None:
         super().remember(self.smoother.rounds(steps, self.settings.round_steps), signal)
+        if self.thinned:
+            self.firsts = first_steps(self.real)
 
     def observed(self, s: Tensor) -> Tensor:
         """What the sensors would make of these states."""

@@ -32,14 +32,18 @@ def starts(agent: MRFIL) -> Tensor:
         inside = shown[: count // 8]
         inside.lerp_(agent.landmarks.draw(count)[: len(inside)], torch.rand_like(inside[:, :1]))
         if len(agent.real):
-            parts[0][: third // 2] = openings(agent.real, third // 2)
+            parts[0][: third // 2] = openings(agent, third // 2)
     s = torch.cat([*parts, shown])
     return s.add_(torch.randn_like(s).mul_(agent.units.gain > 0), alpha=START_NOISE)
 
 
-def openings(real: Ring, count: int) -> Tensor:
-    """States from the first steps of real episodes."""
+def first_steps(real: Ring) -> Tensor:
+    """The places at which episodes begin."""
     places = torch.arange(min(len(real), OPENINGS_AMONG), device=real.rows.device)
-    firsts = places[~real.goes_on(places - 1) | (places == 0)]
-    picks = torch.randint(len(firsts) * OPENING, (count,), device=places.device)
-    return real.at(firsts[picks // OPENING] + picks % OPENING).s
+    return places[~real.goes_on(places - 1) | (places == 0)]
+
+
+def openings(agent: MRFIL, count: int) -> Tensor:
+    """States from the first steps of real episodes."""
+    picks = torch.randint(len(agent.firsts) * OPENING, (count,), device=agent.firsts.device)
+    return agent.real.at(agent.firsts[picks // OPENING] + picks % OPENING).s
