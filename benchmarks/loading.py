@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import MRFIL, measure
 
-from mrfil_ray.demos import Demonstrations, load_demos
-from mrfil_ray.demos.readers import arrow, hdf5, npz, table  # noqa: F401 (imports are not timed)
+from mrfil_ray.data import Demonstrations, load_demos
+from mrfil_ray.data.readers import arrow, hdf5, npz, table  # noqa: F401 (imports are not timed)
 from mrfil_ray.tasks import task_demos
 
 LENGTH = 1000

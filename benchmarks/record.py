@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from studies import AMPLE, DEMOS, LOCOMOTION, ROOT
 
-from mrfil_ray.demos import Demonstrations, load_demos
-from mrfil_ray.demos.assemble import to_d4rl
-from mrfil_ray.demos.record import episodes, gather, spread_of
+from mrfil_ray.data import Demonstrations, load_demos
+from mrfil_ray.data.assemble import to_d4rl
+from mrfil_ray.data.record import episodes, gather, spread_of
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.tasks import PAPER_NOISE, task_demos, tasks
@@ -31,7 +31,7 @@ def record(
         expert = load_policy(str(EXPERTS / f"{task}.onnx"), own)
 
     def act(seen: np.ndarray, t: int) -> np.ndarray:
-        action = expert(seen[: own.interface.states], t)
+        action = expert(seen[: own.env_spec.states], t)
         return (action + rng.normal(0, jitter, action.shape)).astype(np.float32)
 
     spread = spread_of(load_demos(task_demos({"task": task}))) if noisy else None

@@ -15,13 +15,13 @@ from source import code_digest
 from studies import RESULTS, STUDIES, runs
 
 from mrfil_ray import files
+from mrfil_ray.agents.methods import resolve
 from mrfil_ray.cli.sweep_display import watch_sweep
 from mrfil_ray.experiments.results import read_summary
 from mrfil_ray.experiments.sweep import Sweep
 from mrfil_ray.experiments.sweep_file import SweepFile, SweepOptions, TrialSpec
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Material, prepare
-from mrfil_ray.settings import resolve
 
 Filter = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
 NO_EFFECT = {"steps", "threads", "device"}

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from stable_baselines3 import SAC
 
 from mrfil_ray.algorithms import SACExpertConfig
-from mrfil_ray.learning.arithmetic import computing
+from mrfil_ray.nets.compute import computing
 
 ENV, WIDTH, BATCH, WARM_UP = "Hopper-v5", 256, 256, 500
 ACTOR, CRITIC = (2 * BATCH * WIDTH * (WIDTH + ends) for ends in (11 + 6, 14 + 1))

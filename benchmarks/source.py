@@ -9,7 +9,7 @@ from inspect import getsource
 import grimp
 
 from mrfil_ray import algorithms
-from mrfil_ray.settings import METHODS
+from mrfil_ray.agents.methods import METHODS
 
 
 class WithoutDocstrings(ast.NodeTransformer):
@@ -26,7 +26,7 @@ def learning_modules(algo: str) -> list[str]:
     agent = getattr(algorithms, METHODS[algo].config).agent_class.__module__
     graph = grimp.build_graph("mrfil_ray", exclude_type_checking_imports=True, cache_dir=None)
     used = graph.find_upstream_modules(agent) | {agent}
-    return sorted(name for name in used if name.startswith("mrfil_ray.learning."))
+    return sorted(name for name in used if name.startswith("mrfil_ray.agents."))
 
 
 @cache

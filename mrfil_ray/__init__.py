@@ -11,7 +11,7 @@ from typing import Any
 # ONNX Runtime would otherwise send usage events to Microsoft. It reads this when first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-HOMES = {"connect": "algorithms.connection", "load_demos": "demos", "UserError": "errors"}
+HOMES = {"connect": "algorithms.connection", "load_demos": "data", "UserError": "errors"}
 
 
 def __getattr__(name: str) -> Any:

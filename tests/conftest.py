@@ -3,8 +3,8 @@ import ray
 from helpers import CHASE, DOCK, ROPE, recorded
 
 from mrfil_ray import connect
-from mrfil_ray.demos.readers import npz
-from mrfil_ray.learning.arithmetic import computing
+from mrfil_ray.data.readers import npz
+from mrfil_ray.nets.compute import computing
 
 
 @pytest.fixture(scope="session")

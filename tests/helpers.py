@@ -11,17 +11,17 @@ import numpy as np
 import pytest
 
 from mrfil_ray import algorithms
+from mrfil_ray.agents.methods import METHODS, resolve
+from mrfil_ray.agents.networks import Actor
+from mrfil_ray.agents.replay import Steps
+from mrfil_ray.agents.units import Units
 from mrfil_ray.cli.main import main
-from mrfil_ray.demos.data import ROWS
-from mrfil_ray.demos.record import episodes, gather
+from mrfil_ray.data.demonstrations import ROWS
+from mrfil_ray.data.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
-from mrfil_ray.learning.networks import Actor
-from mrfil_ray.learning.replay import Steps
-from mrfil_ray.learning.units import Units
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.stage import measure, stage_for
-from mrfil_ray.settings import METHODS, resolve
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

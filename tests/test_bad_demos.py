@@ -11,7 +11,7 @@ import pytest
 from helpers import assert_same_demos
 from ray.rllib.utils.compression import pack
 
-from mrfil_ray.demos import load_demos
+from mrfil_ray.data import load_demos
 from mrfil_ray.errors import UserError
 
 CLEAN = """episode,obs_0,obs_1,action_0,reward,terminated

@@ -34,6 +34,6 @@ def test_a_run_is_not_reused_for_other_settings(change):
 
 
 def test_a_run_is_outdated_by_its_own_methods_code_and_not_by_comments():
-    assert "mrfil_ray.learning.soap" in learning_modules("mrfil")
-    assert "mrfil_ray.learning.m0" not in learning_modules("sam")
+    assert "mrfil_ray.agents.soap" in learning_modules("mrfil")
+    assert "mrfil_ray.agents.m0" not in learning_modules("sam")
     assert meaning('"""Doc."""\nRATE = (1)  # Why.') == meaning("RATE = 1") != meaning("RATE = 2")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from helpers import DOCK, ROPE, assert_same_demos, recorded
 
-from mrfil_ray.demos import load_demos
-from mrfil_ray.demos.behaviour import ends_in_success, pause_lengths
-from mrfil_ray.demos.record import episodes, gather
+from mrfil_ray.data import load_demos
+from mrfil_ray.data.behaviour import ends_in_success, pause_lengths
+from mrfil_ray.data.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy

@@ -27,7 +27,7 @@ from helpers import (
     weights,
 )
 
-from mrfil_ray.demos import load_demos
+from mrfil_ray.data import load_demos
 from mrfil_ray.experiments.reference import reference
 from mrfil_ray.runs.plan import prepare
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from helpers import ROPE, assert_same_arrays, config_for, finish, tiny, train, weights
 
+from mrfil_ray.agents.methods import METHODS
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import read_rows
-from mrfil_ray.settings import METHODS
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 

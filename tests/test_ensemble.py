@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from mrfil_ray.learning.ensemble import EnsembleReward
-from mrfil_ray.learning.replay import Steps
-from mrfil_ray.learning.units import Units
-from mrfil_ray.settings import resolve
+from mrfil_ray.agents.ensemble import EnsembleReward
+from mrfil_ray.agents.methods import resolve
+from mrfil_ray.agents.replay import Steps
+from mrfil_ray.agents.units import Units
 
 pytestmark = pytest.mark.usefixtures("seeded")
 

@@ -16,8 +16,8 @@ from helpers import assert_same_demos, sample
 from minari.data_collector import EpisodeBuffer
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from mrfil_ray.demos import Demonstrations, load_demos
-from mrfil_ray.demos.readers import npz
+from mrfil_ray.data import Demonstrations, load_demos
+from mrfil_ray.data.readers import npz
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 WIDTH = 12  # So that obs_10 must sort after obs_2.

@@ -6,14 +6,14 @@ import torch
 from helpers import agent_on
 
 from mrfil_ray import load_demos
-from mrfil_ray.learning import imagination
-from mrfil_ray.learning.landmarks import Landmarks
-from mrfil_ray.learning.lookahead import look_ahead, without_outliers
-from mrfil_ray.learning.m0 import M0, NOISE
-from mrfil_ray.learning.mrfil import MRFIL
-from mrfil_ray.learning.replay import Batch, Steps
-from mrfil_ray.learning.starts import starts
-from mrfil_ray.learning.units import Units
+from mrfil_ray.agents import imagination
+from mrfil_ray.agents.landmarks import Landmarks
+from mrfil_ray.agents.lookahead import look_ahead, without_outliers
+from mrfil_ray.agents.m0 import M0, NOISE
+from mrfil_ray.agents.mrfil import MRFIL
+from mrfil_ray.agents.replay import Batch, Steps
+from mrfil_ray.agents.starts import starts
+from mrfil_ray.agents.units import Units
 from mrfil_ray.runs.plan import prepare
 
 pytestmark = pytest.mark.usefixtures("seeded")

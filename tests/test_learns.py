@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import CHASE, DOCK, ROPE, mean_return, recorded, train
 
-from mrfil_ray.demos.record import episodes, gather
+from mrfil_ray.data.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder

@@ -7,21 +7,21 @@ import pytest
 import torch
 from helpers import agent_on, run, steps_of
 
-from mrfil_ray.demos import load_demos
+from mrfil_ray.agents import corollary, fail, mbsr
+from mrfil_ray.agents.descent import Descent, Tally, fit
+from mrfil_ray.agents.discriminator import Discriminator
+from mrfil_ray.agents.ensemble import BLOCKS, EnsembleReward, held_out_blocks
+from mrfil_ray.agents.methods import resolve
+from mrfil_ray.agents.mobile import MobILE
+from mrfil_ray.agents.mrfil import MRFIL
+from mrfil_ray.agents.networks import MLP, Actor, squashed_sample
+from mrfil_ray.agents.replay import Batch, Ring, Steps
+from mrfil_ray.agents.sac import SoftActorCritic
+from mrfil_ray.agents.sam import SAM
+from mrfil_ray.agents.soap import Soap
+from mrfil_ray.agents.units import STATE_LIMIT, Units
+from mrfil_ray.data import load_demos
 from mrfil_ray.errors import RunError
-from mrfil_ray.learning import corollary, fail, mbsr
-from mrfil_ray.learning.descent import Descent, Tally, fit
-from mrfil_ray.learning.discriminator import Discriminator
-from mrfil_ray.learning.ensemble import BLOCKS, EnsembleReward, held_out_blocks
-from mrfil_ray.learning.mobile import MobILE
-from mrfil_ray.learning.mrfil import MRFIL
-from mrfil_ray.learning.networks import MLP, Actor, squashed_sample
-from mrfil_ray.learning.replay import Batch, Ring, Steps
-from mrfil_ray.learning.sac import SoftActorCritic
-from mrfil_ray.learning.sam import SAM
-from mrfil_ray.learning.soap import Soap
-from mrfil_ray.learning.units import STATE_LIMIT, Units
-from mrfil_ray.settings import resolve
 from mrfil_ray.tasks import task_demos
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -31,9 +31,9 @@ def test_the_maths_imports_neither_ray_nor_mujoco_and_help_no_torch():
     code = """
 import sys, pkgutil, importlib, mrfil_ray.cli.main
 assert "torch" not in sys.modules and "numpy" not in sys.modules
-import mrfil_ray.learning as package
+import mrfil_ray.agents as package
 for module in pkgutil.iter_modules(package.__path__):
-    importlib.import_module(f"mrfil_ray.learning.{module.name}")
+    importlib.import_module(f"mrfil_ray.agents.{module.name}")
 assert not {"ray", "mujoco", "gymnasium"} & set(sys.modules)
 """
     assert run(code, program=["-c"]) == (0, "")

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from mrfil_ray.demos.data import ROWS
+from mrfil_ray.agents.mrfil import MRFIL
+from mrfil_ray.agents.networks import Actor
+from mrfil_ray.agents.replay import Steps
+from mrfil_ray.agents.smoothing import Smoother
+from mrfil_ray.agents.units import Units
+from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.errors import UserError
-from mrfil_ray.learning.mrfil import MRFIL
-from mrfil_ray.learning.networks import Actor
-from mrfil_ray.learning.replay import Steps
-from mrfil_ray.learning.smoothing import Smoother
-from mrfil_ray.learning.units import Units
 from mrfil_ray.runs.plan import prepare
 
 NOISE = [0.2, 2.0, 0.0, 0.0]
@@ -57,7 +57,7 @@ def test_mrfil_models_smoothed_states_and_shows_its_actor_the_noise(seeded):
     plan, demos = prepare({"task": "walker2d", "state_noise": 0.2})
     assert plan.settings.sensor_noise == plan.recipe.noise
     raw = Steps(*(getattr(demos, name) for name in ROWS[:5]))
-    units = Units(17, plan.interface.low, plan.interface.high)
+    units = Units(17, plan.env_spec.low, plan.env_spec.high)
     units.fit(raw)
     agent = MRFIL(plan.settings, units, Actor(17, 6, [8], 0), raw)
     agent.remember(raw.take(slice(300)), None)

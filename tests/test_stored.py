@@ -16,7 +16,7 @@ from helpers import (
     weights,
 )
 
-from mrfil_ray.demos import load_demos
+from mrfil_ray.data import load_demos
 from mrfil_ray.runs.folder import FORMAT_VERSION, RunFolder
 from mrfil_ray.runs.journal import read_rows
 

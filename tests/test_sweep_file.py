@@ -4,11 +4,11 @@ import pytest
 import yaml
 from helpers import ROOT, mrfil
 
+from mrfil_ray.agents.methods import resolve
 from mrfil_ray.errors import UserError
 from mrfil_ray.experiments.machines import Machine, share
 from mrfil_ray.experiments.sweep import Sweep
 from mrfil_ray.experiments.sweep_file import SweepOptions, read_sweep
-from mrfil_ray.settings import resolve
 
 
 def trials(tmp_path, text):

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mrfil_ray.demos.assemble import to_d4rl
-from mrfil_ray.demos.record import episodes, gather, spread_of
+from mrfil_ray.data.assemble import to_d4rl
+from mrfil_ray.data.record import episodes, gather, spread_of
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import returns

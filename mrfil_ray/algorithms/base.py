@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,17 +17,18 @@ from ray.rllib.utils.metrics import (
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
 
+from mrfil_ray.agents.descent import Metrics
 from mrfil_ray.algorithms.checkpoints import PlainCheckpoints
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.connection import connect
-from mrfil_ray.algorithms.learner import steps_of
 from mrfil_ray.algorithms.ray_private import OwnFolder, trial_folder
-from mrfil_ray.algorithms.runner import Order, Taken
+from mrfil_ray.algorithms.runner import SampleRequest, SampleResult
+from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import Interrupted
-from mrfil_ray.learning.arithmetic import stream
-from mrfil_ray.learning.descent import Metrics
+from mrfil_ray.nets.compute import stream
 from mrfil_ray.runs.evaluation import Evaluator
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.journal import episodes_of
 from mrfil_ray.runs.opening import locked, open_run
 
 ONLINE = "online"
@@ -83,16 +85,16 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     def run_phase(self, name: str) -> Metrics:
         return dict(self.learner.run_phase(name, lambda share: self.on_progress(name, share)))
 
-    def order(self, order: Order) -> Order:
-        return order
+    def request(self, request: SampleRequest) -> SampleRequest:
+        return request
 
-    def signal(self, rows: np.ndarray) -> np.ndarray | None:
-        """What the agent is told of each step. Only `sac` passes on the environment's reward."""
-        return None
+    def rewarded(self, steps: Episodes) -> Episodes:
+        """Real steps as the agent gets them. Only `sac` keeps the environment's reward."""
+        return replace(steps, rewards=None)
 
-    def learn(self, rows: np.ndarray, episodes: list[Any]) -> Metrics:
-        """`episodes` is empty unless ordered, and for steps taken before a resume."""
-        return dict(self.learner.learn(steps_of(rows), self.signal(rows), self.state.env_steps))
+    def learn(self, steps: Episodes, episodes: list[Any]) -> Metrics:
+        """RLlib's `episodes` are empty unless requested, and for steps from before a resume."""
+        return dict(self.learner.learn(self.rewarded(steps), self.state.env_steps))
 
     # The loop.
 
@@ -141,14 +143,16 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
             settings.round_steps - state.env_steps % settings.round_steps, end - state.env_steps
         )
         most = settings.steps - state.env_steps if settings.learn_between_episodes else 0
-        order = self.order(Order(count, most, stream(settings.seed, "act", state.env_steps)))
+        request = self.request(
+            SampleRequest(count, most, stream(settings.seed, "act", state.env_steps))
+        )
         episodes: list[Any] = []
         if len(self.backlog):
-            rows, self.backlog = np.split(self.backlog, [order.steps])
+            rows, self.backlog = np.split(self.backlog, [request.steps])
         else:
-            rows, episodes = self.sample(order)
+            rows, episodes = self.sample(request)
         self.whole = False
-        self.report(self.learn(rows, episodes))
+        self.report(self.learn(episodes_of(rows), episodes))
         state.env_steps += len(rows)
         state.episodes += int((rows["terminal"] | rows["timeout"]).sum())
         state.falls += int(rows["terminal"].sum()) if settings.termination == "failure" else 0
@@ -156,13 +160,15 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
         self.sync_weights()
         self.on_progress(ONLINE, state.env_steps / settings.steps)
 
-    def sample(self, order: Order) -> tuple[np.ndarray, list[Any]]:
+    def sample(self, request: SampleRequest) -> tuple[np.ndarray, list[Any]]:
         group: Any = self.env_runner_group
         count = max(self.config.num_env_runners, 1)
 
-        def take(runner: Any) -> Taken:
+        def take(runner: Any) -> SampleResult:
             i = max(runner.worker_index - 1, 0)
-            share = order._replace(steps=(order.steps + i) // count, most=(order.most + i) // count)
+            share = request._replace(
+                steps=(request.steps + i) // count, most=(request.most + i) // count
+            )
             return runner.take(share)
 
         taken = group.foreach_env_runner(take, local_env_runner=not self.config.num_env_runners)

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from mrfil_ray import files
-from mrfil_ray.algorithms.learner import steps_of
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import POLICY_FILE, SAMPLER_FILE
 from mrfil_ray.policies.onnx_graph import to_onnx
@@ -31,7 +30,7 @@ class PlainCheckpoints:
     exits: ExitStack
     clock: float
     finished: Any
-    signal: Any
+    rewarded: Any
     sync_weights: Any
     whole = False
     """False while an update is under way, and after one that failed."""
@@ -57,7 +56,7 @@ class PlainCheckpoints:
             self.learner.restore(arrays)
             self.restored()
         if len(learned):
-            self.learner.agent.remember(steps_of(learned), self.signal(learned))
+            self.learner.remember(self.rewarded(journal.episodes_of(learned)))
         self.log = ProgressLog(
             self.folder.path, self.plan.settings, state.iteration, state.env_steps
         )

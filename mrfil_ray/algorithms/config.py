@@ -9,18 +9,17 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from mrfil_ray import algorithms
+from mrfil_ray.agents.agent import Agent
+from mrfil_ray.agents.methods import METHODS, check_names, method, resolve
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
 from mrfil_ray.algorithms.runner import JournalRunner
 from mrfil_ray.errors import UserError
-from mrfil_ray.learning.agent import Agent
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import Journal
 from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
-from mrfil_ray.settings import METHODS
-from mrfil_ray.settings.resolve import check_names, method, resolve
 
 RLLIB_NAMES = {"gamma": "gamma", "lr": "actor_lr", "seed": "seed"}
 """RLlib's own options that are settings of ours."""

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 
+from mrfil_ray.agents import fail
+from mrfil_ray.agents.methods import FAILSettings
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.module import Columnar, PolicyModule
-from mrfil_ray.algorithms.runner import Order
-from mrfil_ray.learning import fail
-from mrfil_ray.settings import FAILSettings
+from mrfil_ray.algorithms.runner import SampleRequest
 
 
 class TimedModule(PolicyModule):
@@ -41,11 +40,8 @@ class FAILConfig(ImitationConfig):
 class FAIL(ImitationAlgorithm):
     config_class = FAILConfig
 
-    def order(self, order: Order) -> Order:
+    def request(self, request: SampleRequest) -> SampleRequest:
         agent = self.learner.agent
-        steps = min(order.steps, agent.steps_left())
+        steps = min(request.steps, agent.steps_left())
         starting = agent.seen == int(agent.span[0])
-        return order._replace(steps=steps, cut=int(agent.timed.stage), restart=starting)
-
-    def signal(self, rows: np.ndarray) -> np.ndarray:
-        return rows["step"]
+        return request._replace(steps=steps, cut=int(agent.timed.stage), restart=starting)

@@ -12,19 +12,20 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 
+from mrfil_ray.agents import gail
+from mrfil_ray.agents.agent import Arrays, arrays, load_arrays
+from mrfil_ray.agents.descent import Descent, Metrics
+from mrfil_ray.agents.methods import GAILSettings
+from mrfil_ray.agents.networks import MLP
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Columnar, PolicyModule
-from mrfil_ray.algorithms.runner import Order
+from mrfil_ray.algorithms.runner import SampleRequest
+from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import RunError
-from mrfil_ray.learning import gail
-from mrfil_ray.learning.agent import Arrays, arrays, load_arrays
-from mrfil_ray.learning.descent import Descent, Metrics
-from mrfil_ray.learning.networks import MLP
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Plan
-from mrfil_ray.settings import GAILSettings
 
 LOSSES = {"policy_loss": "actor_loss", "vf_loss": "critic_loss", "entropy": "entropy"}
 
@@ -115,13 +116,13 @@ class GAILConfig(ImitationConfig, PPOConfig):
 class GAIL(ImitationAlgorithm):
     config_class = GAILConfig
 
-    def order(self, order: Order) -> Order:
-        return order._replace(keep_episodes=True)
+    def request(self, request: SampleRequest) -> SampleRequest:
+        return request._replace(keep_episodes=True)
 
-    def learn(self, rows: np.ndarray, episodes: list[Any]) -> Metrics:
+    def learn(self, steps: Episodes, episodes: list[Any]) -> Metrics:
         """PPO needs the densities that it acted with, so steps from before a resume skip it."""
-        metrics, settings = super().learn(rows, episodes), self.learner.agent.settings
-        if not episodes or len(rows) < min(settings.batch_size, settings.round_steps):
+        metrics, settings = super().learn(steps, episodes), self.learner.agent.settings
+        if not episodes or len(steps) < min(settings.batch_size, settings.round_steps):
             return metrics
         with self.learner.computing("ppo", self.state.env_steps):
             rewards = np.split(

@@ -4,24 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
+from mrfil_ray.agents.agent import Agent, Arrays, arrays, load_arrays
+from mrfil_ray.agents.descent import Metrics, Progress
+from mrfil_ray.agents.migration import upgraded
+from mrfil_ray.agents.replay import Steps
 from mrfil_ray.algorithms.ray_private import publish_weights
-from mrfil_ray.learning.agent import Agent, Arrays, arrays, load_arrays
-from mrfil_ray.learning.arithmetic import computing, stream
-from mrfil_ray.learning.descent import Metrics, Progress
-from mrfil_ray.learning.migration import upgraded
-from mrfil_ray.learning.replay import Steps
+from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.compute import computing, stream
 
 
-def steps_of(rows: np.ndarray) -> Steps:
-    """Journal rows without the environment's reward."""
-    return Steps(
-        *(rows[k] for k in ("observation", "action", "next_observation", "terminal", "timeout"))
-    )
+def steps_of(steps: Episodes) -> Steps:
+    return Steps(*(getattr(steps, name) for name in Steps._fields))
 
 
 class AgentLearner(TorchLearner):
@@ -48,7 +45,7 @@ class AgentLearner(TorchLearner):
         raise TypeError("This learner draws its own batches: call `learn`, not `update`.")
 
     def start_agent(self) -> None:
-        module, demos = self.policy_module, Steps(*self.config.folder.demos())
+        module, demos = self.policy_module, steps_of(self.config.folder.demos())
         with self.computing("agent"), torch.device(self.device):
             if demos.count:
                 module.units.fit(demos)
@@ -61,10 +58,14 @@ class AgentLearner(TorchLearner):
         with self.computing(name):
             return self.agent.phases()[name](progress)
 
-    def learn(self, steps: Steps, signal: np.ndarray | None, so_far: int) -> Metrics:
+    def remember(self, steps: Episodes) -> None:
+        told = {"dagger": steps.labels, "fail": steps.time}
+        self.agent.remember(steps_of(steps), told.get(self.agent.settings.algo, steps.rewards))
+
+    def learn(self, steps: Episodes, so_far: int) -> Metrics:
         with self.computing("learn", so_far):
-            self.agent.remember(steps, signal)
-            return self.agent.learn_all(steps.count)
+            self.remember(steps)
+            return self.agent.learn_all(len(steps))
 
     def arrays(self) -> Arrays:
         return arrays(self.agent)

@@ -8,8 +8,8 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
-from mrfil_ray.learning.networks import Actor
-from mrfil_ray.learning.units import Units
+from mrfil_ray.agents.networks import Actor
+from mrfil_ray.agents.units import Units
 from mrfil_ray.policies.onnx_graph import Network
 from mrfil_ray.runs.plan import Plan
 
@@ -25,8 +25,8 @@ class PolicyModule(TorchRLModule):
     def setup(self) -> None:
         assert isinstance(self.model_config, dict)
         self.plan: Plan = self.model_config["plan"]
-        interface = self.plan.interface
-        self.units = Units(interface.states, interface.low, interface.high)
+        env_spec = self.plan.env_spec
+        self.units = Units(env_spec.states, env_spec.low, env_spec.high)
         self.actor, self.policy = self.make_actor(), self.make_actor()
 
     def make_actor(self) -> Any:

@@ -1,18 +1,20 @@
 """MRFIL as an RLlib algorithm: the shared loop, with the reward-model actor beside it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from mrfil_ray.agents import mrfil
+from mrfil_ray.agents.agent import arrays, load_arrays
+from mrfil_ray.agents.descent import Metrics
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.learner import steps_of
 from mrfil_ray.algorithms.reward_actor import RewardModel
-from mrfil_ray.learning import mrfil
-from mrfil_ray.learning.agent import arrays, load_arrays
-from mrfil_ray.learning.descent import Metrics
+from mrfil_ray.data.episodes import Episodes
 
 REWARD = "reward"
 LEVELS = np.linspace(0.025, 0.975, 20)
@@ -40,9 +42,9 @@ class MRFIL(ImitationAlgorithm):
         """On this node, within the trial's own share of the CPUs."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(num_cpus=0)(RewardModel).options(scheduling_strategy=here)
-        interface, demos = self.plan.interface, self.folder.demos_folder()
+        env_spec, demos = self.plan.env_spec, self.folder.demos_folder()
         self.reward_actor = actor.remote(
-            self.settings, interface.states, interface.low, interface.high, demos
+            self.settings, env_spec.states, env_spec.low, env_spec.high, demos
         )
 
     def phases(self) -> list[str]:
@@ -72,17 +74,16 @@ class MRFIL(ImitationAlgorithm):
         if REWARD in self.state.phases:
             self.reward_actor.load.remote(arrays(self.learner.agent.reward))
 
-    def signal(self, rows: np.ndarray) -> np.ndarray:
-        steps = steps_of(rows)
+    def rewarded(self, steps: Episodes) -> Episodes:
         try:
-            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps_of(steps)))
         except ray.exceptions.RayActorError:  # The learner's frozen copy is all that it held.
             self.start_reward_actor()
             self.restored()
-            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps_of(steps)))
         self.variances = np.concatenate([self.variances, variance])[-2000:]
         self.state.notes["variance"]["learner"] = np.quantile(self.variances, LEVELS).tolist()
         self.report(
             {"reward": float(rewards.mean()), "variance_learner": float(np.median(variance))}
         )
-        return np.asarray(rewards)
+        return replace(steps, rewards=rewards)

@@ -1,10 +1,9 @@
 """The methods that need nothing of RLlib beyond the shared loop."""
 
-import numpy as np
-
+from mrfil_ray.agents import cloning, expert, mobile, sam
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
-from mrfil_ray.learning import cloning, expert, mobile, sam
+from mrfil_ray.data.episodes import Episodes
 
 
 class BCConfig(ImitationConfig):
@@ -52,5 +51,5 @@ class SACExpert(ImitationAlgorithm):
 
     config_class = SACExpertConfig
 
-    def signal(self, rows: np.ndarray) -> np.ndarray:
-        return rows["reward"]
+    def rewarded(self, steps: Episodes) -> Episodes:
+        return steps

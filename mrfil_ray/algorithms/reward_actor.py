@@ -10,13 +10,13 @@ import torch
 from filelock import FileLock
 
 from mrfil_ray import files
-from mrfil_ray.learning.agent import Arrays, arrays, load_arrays
-from mrfil_ray.learning.arithmetic import computing, stream
-from mrfil_ray.learning.ensemble import EnsembleReward
-from mrfil_ray.learning.replay import Steps
-from mrfil_ray.learning.smoothing import Smoother
-from mrfil_ray.learning.units import Units
-from mrfil_ray.settings import MRFILSettings
+from mrfil_ray.agents.agent import Arrays, arrays, load_arrays
+from mrfil_ray.agents.ensemble import EnsembleReward
+from mrfil_ray.agents.methods import MRFILSettings
+from mrfil_ray.agents.replay import Steps
+from mrfil_ray.agents.smoothing import Smoother
+from mrfil_ray.agents.units import Units
+from mrfil_ray.nets.compute import computing, stream
 
 SHAPES_THE_FIT = (
     "seed",

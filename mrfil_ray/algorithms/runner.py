@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from mrfil_ray.learning.arithmetic import computing, stream
+from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.runs.journal import Journal
 
 
-class Order(NamedTuple):
+class SampleRequest(NamedTuple):
     """What to take in one round."""
 
     steps: int
@@ -25,7 +25,7 @@ class Order(NamedTuple):
     keep_episodes: bool = False
 
 
-class Taken(NamedTuple):
+class SampleResult(NamedTuple):
     rows: np.ndarray
     episodes: list[Any]
     metrics: Any
@@ -45,20 +45,22 @@ class JournalRunner(SingleAgentEnvRunner):
             env = env.env
         return env
 
-    def take(self, order: Order) -> Taken:
-        journal, seed = self.journal, stream(order.seed, self.worker_index or 0)
-        journal.rng, journal.cut = np.random.default_rng(seed), order.cut
-        journal.expert_share = order.expert_share
+    def take(self, request: SampleRequest) -> SampleResult:
+        journal, seed = self.journal, stream(request.seed, self.worker_index or 0)
+        journal.rng, journal.cut = np.random.default_rng(seed), request.cut
+        journal.expert_share = request.expert_share
         # For environments, and parts of RLlib, that draw from the global generators.
         random.seed(seed)
         np.random.seed(seed)
-        restart = order.restart and bool(journal.seeded and not journal.at_episode_end)
+        restart = request.restart and bool(journal.seeded and not journal.at_episode_end)
         try:
             with computing(seed, threads=1, bfloat16=False), torch.inference_mode():
-                episodes = self.sample(num_timesteps=order.steps, force_reset=restart)
-                while len(journal.rows) < order.most and not journal.at_episode_end:
+                episodes = self.sample(num_timesteps=request.steps, force_reset=restart)
+                while len(journal.rows) < request.most and not journal.at_episode_end:
                     episodes += self.sample(num_timesteps=1)
         except RuntimeError as error:
             # RLlib wraps whatever the environment raised in an error with no message.
             raise error if error.args else error.__cause__ or error  # noqa: B904
-        return Taken(journal.drain(), episodes if order.keep_episodes else [], self.get_metrics())
+        return SampleResult(
+            journal.drain(), episodes if request.keep_episodes else [], self.get_metrics()
+        )

@@ -9,7 +9,7 @@ import typer
 from mrfil_ray.cli import options
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings import DemoOptions, RunSettings
-from mrfil_ray.settings.resolve import validated
+from mrfil_ray.settings.parsing import validated
 
 app = typer.Typer(
     help="Record, inspect and convert demonstrations.", no_args_is_help=True, rich_markup_mode=None
@@ -37,8 +37,8 @@ def record(
     from rich.progress import track
 
     from mrfil_ray.cli.terminal import console
-    from mrfil_ray.demos.readers.npz import check_destination
-    from mrfil_ray.demos.record import record_to
+    from mrfil_ray.data.readers.npz import check_destination
+    from mrfil_ray.data.record import record_to
     from mrfil_ray.runs.stage import stage_for
 
     given = options.gather(sets, seed=seed, keep_one_in=keep_one_in)
@@ -87,9 +87,9 @@ def inspect(
 
     from mrfil_ray.cli.demos_display import show
     from mrfil_ray.cli.terminal import chatter_to
-    from mrfil_ray.demos import load_demos
-    from mrfil_ray.demos.describe import describe
-    from mrfil_ray.demos.findings import load_for, stops
+    from mrfil_ray.data import load_demos
+    from mrfil_ray.data.describe import describe
+    from mrfil_ray.data.findings import load_for, stops
     from mrfil_ray.envs import EnvRecipe
 
     given = options.gather(
@@ -123,8 +123,8 @@ def convert(
     sets: options.Set = None,
 ) -> None:
     """Save demonstrations of any format as .npz. No environment is needed."""
-    from mrfil_ray.demos import load_demos
-    from mrfil_ray.demos.readers import npz
+    from mrfil_ray.data import load_demos
+    from mrfil_ray.data.readers import npz
 
     given = options.gather(
         sets, None, columns, demo_episodes=demo_episodes, keep_one_in=keep_one_in

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from mrfil_ray.agents.methods import METHODS, DAggerSettings
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings import METHODS, DAggerSettings
-from mrfil_ray.settings.resolve import parse_pairs
+from mrfil_ray.settings.parsing import parse_pairs
 
 
 def setting(name: str, metavar: str, more: str = "") -> Any:

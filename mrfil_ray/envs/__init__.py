@@ -1,5 +1,5 @@
-"""Making environments: one flat interface over whatever the user has."""
+"""Making environments: flat observations and actions over whatever the user has."""
 
-from mrfil_ray.envs.make import EnvRecipe, FlatEnv, Interface
+from mrfil_ray.envs.make import EnvRecipe, EnvSpec, FlatEnv
 
-__all__ = ["EnvRecipe", "FlatEnv", "Interface"]
+__all__ = ["EnvRecipe", "EnvSpec", "FlatEnv"]

@@ -17,7 +17,7 @@ DEFAULT_TIME_LIMIT = 1000
 
 
 @dataclass(frozen=True)
-class Interface:
+class EnvSpec:
     """An environment's sizes and bounds, flattened."""
 
     observation_low: np.ndarray
@@ -52,7 +52,7 @@ def layout(space: gym.Space[Any], name: str = "") -> dict[str, int]:
     return {name: size}
 
 
-def interface(env: gym.Env[Any, Any]) -> Interface:
+def env_spec(env: gym.Env[Any, Any]) -> EnvSpec:
     actions = env.action_space
     if not isinstance(actions, spaces.Box) or not np.issubdtype(actions.dtype, np.floating):
         raise UserError(
@@ -66,7 +66,7 @@ def interface(env: gym.Env[Any, Any]) -> Interface:
     keys = layout(env.observation_space)
     flat = spaces.flatten_space(env.observation_space)
     assert isinstance(flat, spaces.Box)
-    return Interface(
+    return EnvSpec(
         flat.low,
         flat.high,
         actions.low.ravel().astype(np.float32),
@@ -90,7 +90,7 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         self, env: gym.Env[Any, Any], limit: int | None, noise: list[float] | None
     ) -> None:
         super().__init__(env)
-        self.interface = own = interface(env)
+        self.env_spec = own = env_spec(env)
         self.observation_space = spaces.Box(-np.inf, np.inf, (own.states,), np.float32)
         self.action_space = spaces.Box(own.low, own.high)
         self.limit = limit or own.time_limit or DEFAULT_TIME_LIMIT
@@ -126,13 +126,13 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         return self.observe(observation), reward, bool(terminated), bool(truncated), info
 
     def observe(self, observation: Any) -> np.ndarray:
-        if self.interface.layout:
+        if self.env_spec.layout:
             observation = spaces.flatten(self.env.observation_space, observation)
         flat = np.array(observation, np.float32).ravel()
-        if len(flat) != self.interface.states:
+        if len(flat) != self.env_spec.states:
             raise RunError(
                 f"The environment gave {len(flat)} numbers, but its observation_space "
-                f"declares {self.interface.states}."
+                f"declares {self.env_spec.states}."
             )
         if not np.isfinite(flat).all():
             raise RunError(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import mrfil_ray
-from mrfil_ray.demos.load import locate
+from mrfil_ray.data.load import locate
 from mrfil_ray.errors import RunError
 from mrfil_ray.experiments.shipping import copy, stage, tree_digest
 from mrfil_ray.experiments.sweep_file import SweepFile

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from mrfil_ray.agents.methods import METHODS
 from mrfil_ray.experiments.sweep_file import EarlyStopping, SweepOptions
-from mrfil_ray.settings import METHODS
 
 HEAD = """# Settings
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from mrfil_ray import algorithms
+from mrfil_ray.agents.methods import METHODS
 from mrfil_ray.errors import Interrupted
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.settings import METHODS
 
 
 def build(folder: RunFolder, **changes: Any) -> Any:

@@ -59,12 +59,12 @@ def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) 
     if path.suffix.lower() == ".zip":
         from mrfil_ray.policies.sb3 import read_zip
 
-        model = read_zip(path, env.interface)
+        model = read_zip(path, env.env_spec)
     try:
         policy = OnnxPolicy(model, seed)
     except Exception as error:
         raise UserError(f"{path} is not an ONNX model, or is damaged: {error}") from None
-    states, actions = env.interface.states, len(env.interface.low)
+    states, actions = env.env_spec.states, len(env.env_spec.low)
     if isinstance(width := policy.input.shape[-1], int) and width != states:
         raise UserError(f"{path} takes {width} observation columns. The environment has {states}.")
     try:
@@ -84,7 +84,7 @@ def from_function(name: str, env: FlatEnv) -> Policy:
         raise UserError(f"Cannot load the policy '{name}': {error}.") from None
     if not callable(function):
         raise UserError(f"'{name}' is not a function.")
-    space, size = env.env.observation_space, len(env.interface.low)
+    space, size = env.env.observation_space, len(env.env_spec.low)
 
     def policy(observation: np.ndarray, step: int) -> np.ndarray:
         action = np.asarray(function(spaces.unflatten(space, observation.copy())), np.float32)

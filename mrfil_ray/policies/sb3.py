@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mrfil_ray.envs import Interface
+from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.onnx_graph import Layer, Network, to_onnx
 
@@ -22,7 +22,7 @@ ACTIVATIONS = {"ReLU": "Relu", "Tanh": "Tanh", "ELU": "Elu", "LeakyReLU": "Leaky
 OWN_WAY = "Load it with Stable-Baselines3 in a function of your own, and give module:function."
 
 
-def read_zip(path: Path, env: Interface) -> bytes:
+def read_zip(path: Path, env: EnvSpec) -> bytes:
     """The deterministic policy, as ONNX."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -54,7 +54,7 @@ def layers(weights: dict[str, np.ndarray], *prefixes: str) -> list[Layer]:
     return [(weights[name].T, weights[name.removesuffix("weight") + "bias"]) for name in names]
 
 
-def network(data: dict[str, Any], weights: dict[str, np.ndarray], env: Interface) -> Network:
+def network(data: dict[str, Any], weights: dict[str, np.ndarray], env: EnvSpec) -> Network:
     options = data.get("policy_kwargs") or {}
     on_policy = "action_net.weight" in weights
     if on_policy:
@@ -100,7 +100,7 @@ def stored_array(field: dict[str, str]) -> np.ndarray | None:
     return np.frombuffer(blobs[0], str(kinds[0])) if len(blobs) == 1 and kinds else None
 
 
-def normalised(path: Path, data: dict[str, Any], critic: dict[str, Any], env: Interface) -> bool:
+def normalised(path: Path, data: dict[str, Any], critic: dict[str, Any], env: EnvSpec) -> bool:
     """No field says so. The evidence is files beside the zip, and what training left in it."""
     beside = [*path.parent.glob("*.pkl"), *path.with_suffix("").glob("*.pkl")]
     if any(re.search(r"vec_?norm|obs_rms", file.name.lower()) for file in beside):

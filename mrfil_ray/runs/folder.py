@@ -15,13 +15,13 @@ import numpy as np
 import yaml
 
 from mrfil_ray import files
-from mrfil_ray.demos import Demonstrations
-from mrfil_ray.demos.data import ROWS
-from mrfil_ray.envs import EnvRecipe, Interface
+from mrfil_ray.agents.methods import method, resolve
+from mrfil_ray.data import Demonstrations
+from mrfil_ray.data.demonstrations import ROWS
+from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.envs import EnvRecipe, EnvSpec
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import Plan
-from mrfil_ray.settings import resolve
-from mrfil_ray.settings.resolve import method
 
 FORMAT_VERSION = 3
 ADDED = {
@@ -59,14 +59,6 @@ def plain(values: Any) -> Any:
     return json.loads(json.dumps(values, default=stand_in))
 
 
-def store_demos(demos: Demonstrations, folder: Path) -> None:
-    """As .npy files, which every process on a machine maps into one shared copy."""
-    for name in ROWS[:5]:
-        if not (path := folder / f"{name}.npy").exists():
-            with files.replacing(path) as file:
-                np.save(file, getattr(demos, name))
-
-
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -92,7 +84,7 @@ class RunFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if demos:
-                store_demos(demos, store)
+                demos.episodes.save(store)
             self.write_plan(plan, os.path.relpath(store, self.path) if demos else None)
         except BaseException as error:
             shutil.rmtree(self.path / DEMOS, ignore_errors=True)
@@ -101,7 +93,7 @@ class RunFolder:
             raise
 
     def write_plan(self, plan: Plan, demos_copy: str | None) -> None:
-        interface = plan.interface
+        env_spec = plan.env_spec
         config = {
             "format_version": FORMAT_VERSION,
             **plain(plan.settings.model_dump()),
@@ -109,9 +101,9 @@ class RunFolder:
             "demos_return": plan.demos_return,
             "demos_copy": demos_copy,
             "environment": {
-                **{name: getattr(interface, name).tolist() for name in BOUNDS},
-                "layout": interface.layout,
-                "own_time_limit": interface.time_limit,
+                **{name: getattr(env_spec, name).tolist() for name in BOUNDS},
+                "layout": env_spec.layout,
+                "own_time_limit": env_spec.time_limit,
                 "time_limit": plan.recipe.time_limit,
                 "noise": plan.recipe.noise,
             },
@@ -142,25 +134,28 @@ class RunFolder:
         settings = resolve({k: v for k, v in config.items() if k not in FACTS} | dict(changes))
         facts = config["environment"]
         low, high, *actions = (np.array(facts[name], np.float32) for name in BOUNDS)
-        interface = Interface(
+        env_spec = EnvSpec(
             low, high, actions[0], actions[1], facts["layout"], facts["own_time_limit"]
         )
         recipe = EnvRecipe(
             str(settings.env), settings.env_args, facts["time_limit"], facts["noise"]
         )
-        return Plan(settings, recipe, interface, config["demos_digest"], config["demos_return"])
+        return Plan(settings, recipe, env_spec, config["demos_digest"], config["demos_return"])
 
     def demos_folder(self) -> Path | None:
         copy = self.config()["demos_copy"]
         return copy and Path(os.path.normpath(self.path / copy))
 
-    def demos(self) -> list[np.ndarray]:
-        """The five columns that methods learn from, mapped from disk. Empty if there are none."""
+    def demos(self) -> Episodes:
+        """Mapped from disk. Empty if there are none."""
         if (folder := self.demos_folder()) is None:
-            return [np.zeros((0, 0), np.float32)] * 3 + [np.zeros(0, bool)] * 2
+            return Episodes.empty()
         if not folder.is_dir():
             raise UserError(f"The run's copy of its demonstrations, {folder}, is missing.")
-        return files.mapped(folder, ROWS[:5])
+        if not (folder / "outcome.npy").exists():  # Format 3 kept only the transitions.
+            columns: list[Any] = files.mapped(folder, ROWS[:5])
+            Demonstrations(*columns).episodes.save(folder)
+        return Episodes.open(folder)
 
     def checkpoints(self) -> list[Path]:
         return sorted((self.path / "checkpoints").glob("[0-9]*.npz"))

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import gymnasium as gym
 import numpy as np
 
+from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.errors import Interrupted
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.plan import Plan
@@ -18,7 +19,7 @@ SEGMENT_ROWS = 10_000
 
 def row_type(plan: Plan) -> np.dtype[np.void]:
     """What is known before the step comes first, up to `next_observation`."""
-    states, actions = plan.interface.states, len(plan.interface.low)
+    states, actions = plan.env_spec.states, len(plan.env_spec.low)
     return np.dtype(
         [
             ("observation", "<f4", (states,)),
@@ -41,6 +42,22 @@ def read_rows(folder: Path, plan: Plan) -> np.ndarray:
     kind = row_type(plan)
     parts = [np.fromfile(p, kind, p.stat().st_size // kind.itemsize) for p in segments(folder)]
     return np.concatenate([np.empty(0, kind), *parts])
+
+
+def episodes_of(rows: np.ndarray) -> Episodes:
+    return Episodes(
+        rows["observation"],
+        rows["action"],
+        rows["next_observation"],
+        rows["terminal"],
+        rows["timeout"],
+        episode=np.cumsum(rows["step"] == 0),
+        time=rows["step"],
+        source=np.full(len(rows), Source.LEARNER),
+        outcome=np.full(len(rows), Outcome.UNKNOWN),
+        rewards=rows["reward"],
+        labels=rows["label"] if rows["label"].size else None,
+    )
 
 
 def count_rows(folder: Path, plan: Plan) -> tuple[int, int]:
@@ -86,7 +103,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         row, number = self.row, self.flat.elapsed
         if self.expert:
             label = self.expert(self.observation, number)
-            row["label"] = label = label.clip(self.flat.interface.low, self.flat.interface.high)
+            row["label"] = label = label.clip(self.flat.env_spec.low, self.flat.env_spec.high)
             action = label if self.rng.random() < self.expert_share else action
         row["observation"], row["action"], row["step"] = self.observation, action, number
         self.append(row.tobytes()[: self.before])

@@ -5,30 +5,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from mrfil_ray.demos import Demonstrations
-from mrfil_ray.demos.behaviour import ends_in_success, pace
-from mrfil_ray.demos.findings import Finding, load_for
-from mrfil_ray.demos.record import spread_of
-from mrfil_ray.envs import EnvRecipe, Interface
+from mrfil_ray.agents.methods import METHODS, CloningSettings, resolve
+from mrfil_ray.agents.settling import settle_method
+from mrfil_ray.data import Demonstrations
+from mrfil_ray.data.behaviour import ends_in_success
+from mrfil_ray.data.findings import Finding, load_for
+from mrfil_ray.data.record import spread_of
+from mrfil_ray.envs import EnvRecipe, EnvSpec
 from mrfil_ray.envs.make import DEFAULT_TIME_LIMIT
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import Reference
-from mrfil_ray.settings import (
-    METHODS,
-    CloningSettings,
-    DemoOptions,
-    FAILSettings,
-    MRFILSettings,
-    RunSettings,
-    resolve,
-)
+from mrfil_ray.settings import DemoOptions, RunSettings
 from mrfil_ray.tasks import task_demos, with_task
 
 EVAL_EVERY = 2500
-MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
 DATA_SETTINGS = (*DemoOptions.model_fields, "task", "env", "env_args", "demos", "max_episode_steps")
 
 
@@ -38,7 +29,7 @@ class Plan:
 
     settings: RunSettings
     recipe: EnvRecipe
-    interface: Interface
+    env_spec: EnvSpec
     demos_digest: str | None = None
     demos_return: float | None = None
     findings: list[Finding] = field(default_factory=list)
@@ -49,7 +40,7 @@ class Plan:
 
     @property
     def label_size(self) -> int:
-        return len(self.interface.low) if METHODS[self.settings.algo].learns_from == "labels" else 0
+        return len(self.env_spec.low) if METHODS[self.settings.algo].learns_from == "labels" else 0
 
     def evaluations(self) -> list[int]:
         """The steps at which to evaluate. After the tenth, each gap is a quarter of the way."""
@@ -72,7 +63,7 @@ class Plan:
         )
 
     def most_evaluation_steps(self) -> int:
-        limit = self.recipe.time_limit or self.interface.time_limit or 0
+        limit = self.recipe.time_limit or self.env_spec.time_limit or 0
         return self.evaluation_episodes() * limit
 
 
@@ -80,7 +71,7 @@ class Plan:
 class Material:
     """The part of a plan that trials on the same data share."""
 
-    interface: Interface
+    env_spec: EnvSpec
     demos: Demonstrations | None
     findings: list[Finding]
     success: bool
@@ -108,13 +99,13 @@ def examine(settings: RunSettings, source: Any, recipe: EnvRecipe) -> Material:
         if expert := getattr(settings, "expert", None):
             load_policy(expert, env)
         if source is None:
-            return Material(env.interface, None, [], False)
+            return Material(env.env_spec, None, [], False)
         _, demos, findings = load_for(source, env, settings)
     if errors := [finding.text for finding in findings if finding.level == "error"]:
         raise UserError(f"{settings.demos or settings.task}: {errors[0]}")
     if len(demos) < 10:
         raise UserError(f"{len(demos)} transitions are too few to learn from. Record 10 or more.")
-    return Material(env.interface, demos, findings, ends_in_success(demos))
+    return Material(env.env_spec, demos, findings, ends_in_success(demos))
 
 
 def prepare(
@@ -142,7 +133,7 @@ def prepare(
     material = cache[key]
     demos, findings = material.demos, list(material.findings)
 
-    if not (settings.max_episode_steps or material.interface.time_limit):
+    if not (settings.max_episode_steps or material.env_spec.time_limit):
         limit = max(DEFAULT_TIME_LIMIT, 2 * int(demos.lengths.max()) if demos else 0)
         recipe = replace(recipe, time_limit=limit)
         text = f"The environment declares no time limit, so episodes are cut at {limit:,} steps"
@@ -152,20 +143,16 @@ def prepare(
     if settings.termination == "auto" and material.success:
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
-    settings = settle(settings, material, given)
-    if demos and isinstance(settings, MRFILSettings):
-        settings = settle_sensor_noise(settings, demos, recipe.noise)
     if needs == "reward":
         demos = None
-    elif demos and not demos.has_actions:
-        refuse_without_actions(settings)
+    settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
     digest, demos_return = (demos.digest, demos.mean_return) if demos else (None, None)
-    return Plan(settings, recipe, material.interface, digest, demos_return, findings), demos
+    return Plan(settings, recipe, material.env_spec, digest, demos_return, findings), demos
 
 
 def state_noise(settings: RunSettings, material: Material) -> list[float]:
     if settings.state_noise_scale == "absolute":
-        return [settings.state_noise] * material.interface.states
+        return [settings.state_noise] * material.env_spec.states
     if not material.demos:
         raise UserError(
             "Relative state noise is measured on demonstrations. Give --demos, or "
@@ -174,66 +161,13 @@ def state_noise(settings: RunSettings, material: Material) -> list[float]:
     return [settings.state_noise * float(spread) for spread in spread_of(material.demos)]
 
 
-def settle_sensor_noise(
-    settings: MRFILSettings, demos: Demonstrations, added: list[float] | None
-) -> MRFILSettings:
-    """An empty list turns the smoothing off."""
-    columns, own = demos.observations.shape[1], settings.sensor_noise
-    # The smoother fits the covariance of seven observations in a row.
-    windows = int(np.maximum(demos.lengths - 5, 0).sum()) if demos.consecutive else 0
-    enough = columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
-    if own is None and enough and METHODS[settings.algo].adapts:
-        return settings.model_copy(update={"sensor_noise": added})
-    if own and len(own) != columns:
-        raise UserError(f"sensor_noise has {len(own)} values. Give one per column: {columns}.")
-    if own and not enough:
-        raise UserError(
-            f"sensor_noise needs at most {MOST_SMOOTHED} columns, and for these {columns} about "
-            f"{WINDOWS_PER_COLUMN * columns:,} unthinned transitions. Record more, or leave it out."
-        )
-    return settings
-
-
-def refuse_without_actions(settings: RunSettings) -> None:
-    supervised = getattr(settings, "bc_start", False) or getattr(settings, "tau", 0)
-    if METHODS[settings.algo].learns_from != "observations" or supervised:
-        able = [name for name, method in METHODS.items() if method.learns_from == "observations"]
-        raise UserError(
-            f"{settings.demos} has no actions, and {settings.algo} as set needs them. These "
-            f"methods learn from observations alone: {', '.join(able)}."
-        )
-
-
-def settle(settings: RunSettings, material: Material, given: Mapping[str, Any]) -> RunSettings:
+def settle(settings: RunSettings, material: Material) -> RunSettings:
     """Give a value to each setting whose default depends on the task or the data."""
-    demos, values = material.demos, dict[str, Any]()
+    values = dict[str, Any]()
     if settings.eval_episodes is None:
         values["eval_episodes"] = 10 if settings.task else 3
     if settings.eval_every is None:
         values["eval_every"] = EVAL_EVERY if settings.task else 0
     if settings.termination == "auto":
         values["termination"] = "success" if material.success else "failure"
-    if demos and METHODS[settings.algo].adapts and "gamma" not in given:
-        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
-        values["gamma"] = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
-    if demos and hasattr(settings, "absorbing"):
-        if values.get("termination", settings.termination) == "success":
-            values["absorbing"] = True
-        if not demos.has_actions:
-            values["observations_only"] = True
-    if demos and isinstance(settings, FAILSettings):
-        values["horizon"] = fail_horizon(settings, demos)
     return settings.model_copy(update=values)
-
-
-def fail_horizon(settings: FAILSettings, demos: Demonstrations) -> int:
-    if not demos.consecutive:
-        raise UserError("fail matches states by their time step, so it needs unthinned episodes.")
-    horizon = settings.horizon or int(np.max(demos.lengths))
-    if settings.steps < (needed := settings.min_rollouts * horizon * (horizon + 1) // 2):
-        raise UserError(
-            f"fail needs {needed:,} steps for a horizon of {horizon} ({settings.min_rollouts} "
-            f"roll-ins per time step), and has {settings.steps:,}. Raise --steps, or shorten the "
-            "horizon with --set horizon=N."
-        )
-    return horizon

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings.resolve import suggest
+from mrfil_ray.settings.parsing import suggest
 
 FOLDER = Path(__file__).parent
 PAPER_NOISE = 0.2

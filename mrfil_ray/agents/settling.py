@@ -1,0 +1,85 @@
+"""Values for the methods' settings whose defaults follow the demonstrations."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from mrfil_ray.agents.methods import METHODS, FAILSettings, MRFILSettings
+from mrfil_ray.data import Demonstrations
+from mrfil_ray.data.behaviour import pace
+from mrfil_ray.errors import UserError
+from mrfil_ray.settings import RunSettings
+
+MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
+
+
+def settle_method(
+    settings: RunSettings,
+    demos: Demonstrations | None,
+    noise: list[float] | None,
+    given: Collection[str],
+) -> RunSettings:
+    """`noise` is what the run adds to observations, and `given` names what the user has set."""
+    if demos is None:
+        return settings
+    if not demos.has_actions:
+        refuse_without_actions(settings)
+    values = dict[str, Any]()
+    if METHODS[settings.algo].adapts and "gamma" not in given:
+        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
+        values["gamma"] = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
+    if hasattr(settings, "absorbing"):
+        if settings.termination == "success":
+            values["absorbing"] = True
+        if not demos.has_actions:
+            values["observations_only"] = True
+    if isinstance(settings, FAILSettings):
+        values["horizon"] = fail_horizon(settings, demos)
+    settings = settings.model_copy(update=values)
+    if isinstance(settings, MRFILSettings):
+        return settle_sensor_noise(settings, demos, noise)
+    return settings
+
+
+def settle_sensor_noise(
+    settings: MRFILSettings, demos: Demonstrations, added: list[float] | None
+) -> MRFILSettings:
+    """An empty list turns the smoothing off."""
+    columns, own = demos.observations.shape[1], settings.sensor_noise
+    # The smoother fits the covariance of seven observations in a row.
+    windows = int(np.maximum(demos.lengths - 5, 0).sum()) if demos.consecutive else 0
+    enough = columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
+    if own is None and enough and METHODS[settings.algo].adapts:
+        return settings.model_copy(update={"sensor_noise": added})
+    if own and len(own) != columns:
+        raise UserError(f"sensor_noise has {len(own)} values. Give one per column: {columns}.")
+    if own and not enough:
+        raise UserError(
+            f"sensor_noise needs at most {MOST_SMOOTHED} columns, and for these {columns} about "
+            f"{WINDOWS_PER_COLUMN * columns:,} unthinned transitions. Record more, or leave it out."
+        )
+    return settings
+
+
+def refuse_without_actions(settings: RunSettings) -> None:
+    supervised = getattr(settings, "bc_start", False) or getattr(settings, "tau", 0)
+    if METHODS[settings.algo].learns_from != "observations" or supervised:
+        able = [name for name, method in METHODS.items() if method.learns_from == "observations"]
+        raise UserError(
+            f"{settings.demos} has no actions, and {settings.algo} as set needs them. These "
+            f"methods learn from observations alone: {', '.join(able)}."
+        )
+
+
+def fail_horizon(settings: FAILSettings, demos: Demonstrations) -> int:
+    if not demos.consecutive:
+        raise UserError("fail matches states by their time step, so it needs unthinned episodes.")
+    horizon = settings.horizon or int(np.max(demos.lengths))
+    if settings.steps < (needed := settings.min_rollouts * horizon * (horizon + 1) // 2):
+        raise UserError(
+            f"fail needs {needed:,} steps for a horizon of {horizon} ({settings.min_rollouts} "
+            f"roll-ins per time step), and has {settings.steps:,}. Raise --steps, or shorten the "
+            "horizon with --set horizon=N."
+        )
+    return horizon

@@ -1,0 +1,209 @@
+"""The one type behind every source of demonstrations."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mrfil_ray.data.episodes import Episodes, Outcome, Source
+from mrfil_ray.errors import UserError
+
+ROWS = ("observations", "actions", "next_observations", "terminals", "timeouts", "rewards")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Demonstrations:
+    """Whole transitions, one to a row, in the environment's units. Rows need not be consecutive.
+
+    An episode's last row is marked in `terminals` if it terminated, and in `timeouts` if it was
+    cut off or the recording doesn't say. `actions` has no columns where none were recorded.
+    """
+
+    observations: np.ndarray
+    actions: np.ndarray
+    next_observations: np.ndarray
+    terminals: np.ndarray
+    timeouts: np.ndarray
+    rewards: np.ndarray | None = None
+    returns: np.ndarray | None = None
+    """Of each whole episode, rows that were left out included."""
+    layout: dict[str, int] = field(default_factory=dict)
+    """The keys of Dict observations and their sizes, in column order."""
+    clean_spread: np.ndarray | None = None
+    """Of each column without noise, where the recording was made under relative state noise."""
+    time: np.ndarray | None = None
+    """Each row's step number within its episode, where the recording tells it."""
+    outcomes: np.ndarray | None = None
+    """The `Outcome` of each episode, where the recording tells any."""
+    last_observations: np.ndarray | None = None
+    last_actions: np.ndarray | None = None
+    """Actions that no recorded observation follows, and where each was taken."""
+
+    def __post_init__(self) -> None:
+        count = len(self.observations)
+        if not count:
+            raise UserError("There is no whole transition: an episode needs two observations.")
+        for name, column in self.columns().items():
+            same_length(name, column, count)
+            if column.dtype != bool:
+                finite(name, column)
+        if self.next_observations.shape != self.observations.shape:
+            raise UserError(
+                f"observations have {self.observations.shape[1]} columns, "
+                f"but next_observations have {self.next_observations.shape[1]}."
+            )
+        if not self.observations.shape[1]:
+            raise UserError("The observations have no columns.")
+        timeouts = self.timeouts & ~self.terminals
+        timeouts[-1] = not self.terminals[-1]
+        object.__setattr__(self, "timeouts", timeouts)
+        if self.returns is None and self.rewards is not None:
+            object.__setattr__(self, "returns", episode_sums(self.rewards, self.starts))
+        if self.returns is not None:
+            same_length("episode_returns", self.returns, len(self.ends))
+            finite("episode_returns", self.returns)
+        if (spread := self.clean_spread) is not None:
+            if spread.shape != self.observations.shape[1:] or (spread < 0).any():
+                raise UserError("clean_spread needs a value of 0 or more per observation column.")
+            finite("clean_spread", spread)
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __repr__(self) -> str:
+        return f"Demonstrations({len(self.ends)} episodes, {len(self)} transitions)"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # RLlib copies its config many times over.
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """One past each episode's last row."""
+        return np.flatnonzero(self.terminals | self.timeouts) + 1
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.concatenate([[0], self.ends[:-1]])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.ends - self.starts
+
+    @property
+    def has_actions(self) -> bool:
+        return self.actions.shape[1] > 0
+
+    @property
+    def mean_return(self) -> float | None:
+        return None if self.returns is None else float(self.returns.mean())
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        """What methods learn from, so without the environment's reward."""
+        count, lengths = len(self.ends), self.lengths
+        outcomes = np.full(count, Outcome.UNKNOWN) if self.outcomes is None else self.outcomes
+        return Episodes(
+            **{name: getattr(self, name) for name in ROWS[:5]},
+            episode=np.repeat(np.arange(count, dtype=np.int32), lengths),
+            time=self.step_numbers(),
+            source=np.broadcast_to(np.uint8(Source.DEMONSTRATOR), len(self)),
+            outcome=np.repeat(outcomes.astype(np.int8), lengths),
+            last_observations=self.last_observations,
+            last_actions=self.last_actions,
+        )
+
+    def step_numbers(self) -> np.ndarray:
+        """A recording with no clock shows a gap only by a row that starts elsewhere.
+
+        Its length is unknown, and is counted as one step.
+        """
+        if self.time is not None:
+            return self.time
+        gaps = (self.next_observations[:-1] != self.observations[1:]).any(1)
+        elapsed = np.concatenate([[0], np.cumsum(1 + gaps)])
+        return (elapsed - np.repeat(elapsed[self.starts], self.lengths)).astype(np.int32)
+
+    @property
+    def consecutive(self) -> bool:
+        return not self.episodes.thinned
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of what can be learned from, whichever format it came in."""
+        digest = hashlib.sha256()
+        for name in ROWS[:5]:
+            column = np.ascontiguousarray(getattr(self, name))
+            digest.update(repr(column.shape).encode())
+            digest.update(column.data)
+        return digest.hexdigest()
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name in ROWS if (column := getattr(self, name)) is not None}
+
+    def sample(self, most: int = 100_000) -> np.ndarray | slice:
+        """Rows to take statistics from: all of them, or a fixed random choice."""
+        if len(self) <= most:
+            return slice(None)
+        return np.sort(np.random.default_rng(0).integers(len(self), size=most))
+
+    def first(self, episodes: int) -> Self:
+        if episodes > len(self.ends):
+            raise UserError(f"Asked for {episodes} episodes, but there are only {len(self.ends)}.")
+        kept: dict[str, Any] = {k: v[: self.ends[episodes - 1]] for k, v in self.columns().items()}
+        return replace(
+            self, **kept, returns=None if self.returns is None else self.returns[:episodes]
+        )
+
+    def keep(self, rows: np.ndarray) -> Self:
+        """Only the marked rows, among which must be each episode's last."""
+        kept: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return replace(self, **kept)
+
+    def thinned(self, one_in: int) -> Self:
+        """Counted back from each episode's end, so that a termination stays on its own row."""
+        to_go = np.repeat(self.ends, self.lengths) - np.arange(1, len(self) + 1)
+        return self.keep(to_go % one_in == 0)
+
+    @staticmethod
+    def join(parts: Sequence["Demonstrations"]) -> "Demonstrations":
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in (*ROWS, "returns")
+            if all(getattr(part, name) is not None for part in parts)
+        }
+        if spreads := [part.clean_spread for part in parts if part.clean_spread is not None]:
+            joined["clean_spread"] = np.mean(spreads, 0)
+        return Demonstrations(**joined, layout=parts[0].layout)
+
+
+def episode_sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, starts).astype(np.float64)
+
+
+def same_length(name: str, column: np.ndarray, count: int) -> None:
+    if len(column) != count:
+        raise UserError(
+            f"{name} has {len(column):,} rows where {count:,} were expected. "
+            "Was the recording cut short?"
+        )
+
+
+def all_finite(values: np.ndarray) -> bool:
+    """One pass, with no array of flags as large as the data, unless the squares overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
+
+
+def finite(name: str, column: np.ndarray) -> None:
+    if not all_finite(column):
+        row, *rest = np.argwhere(~np.isfinite(column))[0]
+        place = f"row {row}" + (f", column {rest[0]}" if rest else "")
+        raise UserError(
+            f"{name} holds {column[(row, *rest)]} at {place} (from 0). "
+            "NaN and infinity cannot be learned from: remove that episode or fill the value in."
+        )
