@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +13,8 @@ from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.errors import UserError
 
 ROWS = ("observations", "actions", "next_observations", "terminals", "timeouts", "rewards")
+PER_EPISODE = ("returns", "outcomes")
+LAST = ("last_observations", "last_actions", "last_rows")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +44,13 @@ class Demonstrations:
     last_observations: np.ndarray | None = None
     last_actions: np.ndarray | None = None
     """Actions that no recorded observation follows, and where each was taken."""
+    last_rows: np.ndarray | None = None
+    """The row that each of those actions comes after. Default: each episode's last."""
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    """A name for each column, or none at all."""
+    notes: tuple[str, ...] = ()
+    """What the reader did and left out, as sentences."""
 
     def __post_init__(self) -> None:
         count = len(self.observations)
@@ -69,6 +79,12 @@ class Demonstrations:
             if spread.shape != self.observations.shape[1:] or (spread < 0).any():
                 raise UserError("clean_spread needs a value of 0 or more per observation column.")
             finite("clean_spread", spread)
+        if self.time is not None:
+            same_length("time", self.time, count)
+        if self.outcomes is not None:
+            same_length("outcomes", self.outcomes, len(self.ends))
+        if self.last_actions is not None and self.last_rows is None:
+            object.__setattr__(self, "last_rows", self.ends - 1)
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -152,15 +168,31 @@ class Demonstrations:
     def first(self, episodes: int) -> Self:
         if episodes > len(self.ends):
             raise UserError(f"Asked for {episodes} episodes, but there are only {len(self.ends)}.")
-        kept: dict[str, Any] = {k: v[: self.ends[episodes - 1]] for k, v in self.columns().items()}
-        return replace(
-            self, **kept, returns=None if self.returns is None else self.returns[:episodes]
-        )
+        return self.keep(np.arange(len(self)) < self.ends[episodes - 1])
 
     def keep(self, rows: np.ndarray) -> Self:
-        """Only the marked rows, among which must be each episode's last."""
+        """Only the marked rows. An episode that loses its last row is cut off, and not terminated.
+
+        Step numbers, returns and outcomes stay as they were recorded.
+        """
         kept: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        counts = np.add.reduceat(rows, self.starts, dtype=np.int64)
+        kept["timeouts"][np.cumsum(counts[counts > 0]) - 1] = True
+        kept["time"] = self.step_numbers()[rows]
+        for name in PER_EPISODE:
+            if (values := getattr(self, name)) is not None:
+                kept[name] = values[counts > 0]
+        if self.last_rows is not None:
+            stays = rows[self.last_rows]
+            kept |= {name: getattr(self, name)[stays] for name in LAST}
+            kept["last_rows"] = np.cumsum(rows)[kept["last_rows"]] - 1
         return replace(self, **kept)
+
+    def noting(self, *notes: str) -> Self:
+        """With more notes. It shares the arrays, which are not validated again."""
+        noted = copy(self)
+        object.__setattr__(noted, "notes", tuple(dict.fromkeys((*self.notes, *notes))))
+        return noted
 
     def thinned(self, one_in: int) -> Self:
         """Counted back from each episode's end, so that a termination stays on its own row."""
