@@ -42,7 +42,7 @@ def test_rllibs_own_calls(rope, tmp_path):
     assert algo.evaluate()["env_runners"]["episode_return_mean"] == results[-1]["eval_return"]
     stored = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())
     assert [stored[k] for k in ("seed", "gamma", "tau", "eval_every")] == [3, 0.99, 2, 100]
-    runner, learner = algo.get_module().actor, algo.learner.agent.actor
+    runner, learner = algo.get_module().exploration.actor, algo.learner.agent.actor
     assert runner is not learner and runner.net.weights[0].equal(learner.net.weights[0])
 
     saved, state = algo.save_to_path(tmp_path / "saved"), algo.learner.arrays()

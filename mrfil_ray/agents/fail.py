@@ -6,45 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mrfil_ray.agents.agent import Agent
 from mrfil_ray.agents.descent import Descent, Metrics
 from mrfil_ray.agents.kernel import bandwidth, gram
-from mrfil_ray.agents.networks import MLP, Actor
+from mrfil_ray.agents.networks import Actor
 from mrfil_ray.agents.replay import Batch, Steps
 from mrfil_ray.agents.units import Units
+from mrfil_ray.nets.actor import TimedActor, action_of
 
 if TYPE_CHECKING:
     from mrfil_ray.agents.methods import FAILSettings
 
 MOST_SAMPLES = 2000
-
-
-class TimedActor(nn.Module):
-    """A deterministic policy per time step. Only the step being trained explores."""
-
-    stage: Tensor
-
-    def __init__(self, states: int, actions: int, settings: FAILSettings) -> None:
-        super().__init__()
-        assert settings.horizon
-        self.horizon, self.noise = settings.horizon, settings.exploring_std
-        self.net = MLP([states, *settings.hidden, actions], members=settings.horizon)
-        for last in self.net.layers[-1]:
-            nn.init.zeros_(last)
-        self.register_buffer("stage", torch.tensor(0))
-
-    def at(self, t: int, s: Tensor, layers: list[Tensor] | None = None) -> Tensor:
-        """Step `t`'s action, or that of other `layers` of the same shape."""
-        layers = layers or [p[min(t, self.horizon - 1)] for pair in self.net.layers for p in pair]
-        for weight, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-            s = torch.addmm(bias, s, weight).relu()
-        return torch.addmm(layers[-1], s, layers[-2]).tanh()
-
-    def explore(self, t: int, s: Tensor) -> Tensor:
-        a = self.at(t, s)
-        return (a + self.noise * torch.randn_like(a)).clamp(-1, 1) if t == self.stage else a
 
 
 def log_density(a: Tensor, mean: Tensor, std: float) -> Tensor:
@@ -107,12 +82,14 @@ class FAIL(Agent):
             torch.cat([s2, s, expert]),
             bandwidth(torch.cat([expert, s2]), settings.bandwidth_quantile),
         )
-        exploring = log_density(a, self.timed.at(stage, s).detach(), settings.exploring_std)
+        exploring = log_density(
+            a, action_of(self.timed.parameters_at(stage), s).detach(), settings.exploring_std
+        )
         layers = [p[stage].detach().clone().requires_grad_() for p in self.timed.net.parameters()]
         descent = Descent(layers, settings.game_lr)
         best, kept = torch.tensor(torch.inf), layers
         for _ in range(settings.game_updates):
-            now = log_density(a, self.timed.at(stage, s, layers), settings.policy_std)
+            now = log_density(a, action_of(layers, s), settings.policy_std)
             weights = (now - exploring).exp()
             # Weights average 1 at each state, so adding (1 - weight) of the state itself changes
             # no expectation. It takes out the noise, and the gain from reweighting states.

@@ -76,6 +76,8 @@ class Units(nn.Module):
     def state(self, observation: Tensor) -> Tensor:
         return ((observation - self.mean) * self.gain).clamp(-self.limit, self.limit)
 
+    obs = state
+
     def change(self, s: Tensor, s2: Tensor) -> Tensor:
         return (s2 - s - self.change_mean) / self.change_spread
 
@@ -87,7 +89,7 @@ class Units(nn.Module):
         return (2 * action - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
 
     def env_action(self, a: Tensor) -> Tensor:
-        return torch.lerp(self.low, self.high, (a + 1) / 2)
+        return torch.lerp(self.low, self.high, (a + 1) / 2).clamp(self.low, self.high)
 
     def batch(self, steps: Steps) -> Batch:
         """`steps` in the learner's units, with no reward yet."""

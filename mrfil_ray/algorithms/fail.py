@@ -11,24 +11,28 @@ from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.module import Columnar, PolicyModule
 from mrfil_ray.algorithms.runner import SampleRequest
+from mrfil_ray.nets.actor import TimedActor
+from mrfil_ray.nets.policy import TimedPolicy
 
 
 class TimedModule(PolicyModule):
     """Its batches also hold `t`, the step's number within the episode."""
 
-    def make_actor(self) -> fail.TimedActor:
-        assert isinstance(self.plan.settings, FAILSettings)
-        return fail.TimedActor(self.units.states, self.units.actions, self.plan.settings)
-
-    def act(self, choose: Any, batch: Columnar) -> Columnar:
-        a: torch.Tensor = choose(int(batch[Columns.T]), self.units.state(batch[Columns.OBS]))
-        return {Columns.ACTIONS: self.units.env_action(a)}
+    def make_policy(self) -> TimedPolicy:
+        settings, normaliser = self.plan.settings, self.normaliser
+        assert isinstance(settings, FAILSettings) and settings.horizon
+        sizes = len(normaliser.mean), len(normaliser.low), settings.hidden
+        return TimedPolicy(normaliser, TimedActor(*sizes, settings.horizon, settings.exploring_std))
 
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        return self.act(self.policy.at, batch)
+        observation = batch[Columns.OBS]
+        step = torch.full((len(observation),), int(batch[Columns.T]), device=observation.device)
+        return {Columns.ACTIONS: self.policy(observation, step)[0].mode()}
 
     def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        return self.act(self.actor.explore, batch)
+        obs = self.normaliser.obs(batch[Columns.OBS])
+        action = self.exploration.actor.explore(obs, int(batch[Columns.T]))
+        return {Columns.ACTIONS: self.normaliser.env_action(action)}
 
 
 class FAILConfig(ImitationConfig):

@@ -36,15 +36,19 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
     def setup(self) -> None:
         super().setup()
         self.action_dist_cls = TorchDiagGaussian
-        self.critic = MLP([self.units.states, *self.plan.settings.hidden, 1])
+        self.critic = MLP([self.normaliser.states, *self.plan.settings.hidden, 1])
         with torch.no_grad():
-            weight, bias = self.actor.net.layers[-1]
-            weight.mul_(0.01)[:, self.units.actions :] = 0
-            bias.zero_()[:, self.units.actions :] = -0.5
+            weight, bias = self.exploration.actor.net.layers[-1]
+            weight.mul_(0.01)[:, self.normaliser.actions :] = 0
+            bias.zero_()[:, self.normaliser.actions :] = -0.5
 
     def gaussian(self, batch: Columnar) -> tuple[torch.Tensor, torch.Tensor]:
-        mean = self.actor.net(self.units.state(batch[Columns.OBS]))[:, : self.units.actions]
-        return mean, self.actor.net.layers[-1][1][:, self.units.actions :].expand_as(mean)
+        mean = self.exploration.actor.net(self.normaliser.state(batch[Columns.OBS]))[
+            :, : self.normaliser.actions
+        ]
+        return mean, self.exploration.actor.net.layers[-1][1][
+            :, self.normaliser.actions :
+        ].expand_as(mean)
 
     def _forward_train(self, batch: Columnar, **kwargs: Any) -> Columnar:
         return {Columns.ACTION_DIST_INPUTS: torch.cat(self.gaussian(batch), 1)}
@@ -55,7 +59,7 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
         raw = torch.addcmul(mean, log_std.exp(), noise)
         return {
             Columns.ACTIONS: raw,
-            Columns.ACTIONS_FOR_ENV: self.units.env_action(raw.tanh()),
+            Columns.ACTIONS_FOR_ENV: self.normaliser.env_action(raw.tanh()),
             Columns.ACTION_DIST_INPUTS: torch.cat([mean, log_std], 1),
             Columns.ACTION_LOGP: -(0.5 * noise.square() + log_std + math.log(2 * math.pi) / 2).sum(
                 1
@@ -63,7 +67,7 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
         }
 
     def compute_values(self, batch: Columnar, embeddings: Any = None) -> torch.Tensor:
-        return self.critic(self.units.state(batch[Columns.OBS]))[:, 0]
+        return self.critic(self.normaliser.state(batch[Columns.OBS]))[:, 0]
 
 
 class GAILLearner(AgentLearner, PPOTorchLearner):
@@ -74,7 +78,7 @@ class GAILLearner(AgentLearner, PPOTorchLearner):
         with torch.device(self.device):
             self.ppo = torch.nn.ModuleDict({"critic": module.critic})
             self.ppo["descent"] = descent = Descent(
-                [*module.actor.parameters(), *module.critic.parameters()], config.lr
+                [*module.exploration.actor.parameters(), *module.critic.parameters()], config.lr
             )
         # RLlib steps a torch optimiser. Its moments are those that checkpoints hold.
         optimiser = torch.optim.AdamW(descent.trained, config.lr, weight_decay=0, fused=True)

@@ -48,11 +48,11 @@ class AgentLearner(TorchLearner):
         module, demos = self.policy_module, steps_of(self.config.folder.demos())
         with self.computing("agent"), torch.device(self.device):
             if demos.count:
-                module.units.fit(demos)
+                module.normaliser.fit(demos)
             agent = self.config.agent_class(
-                self.config.plan.settings, module.units, module.actor, demos
+                self.config.plan.settings, module.normaliser, module.exploration.actor, demos
             )
-        self.agent, module.policy = agent, agent.policy
+        self.agent, module.policy.actor = agent, agent.policy
 
     def run_phase(self, name: str, progress: Progress) -> Metrics:
         with self.computing(name):

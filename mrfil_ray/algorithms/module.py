@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from mrfil_ray.agents.networks import Actor
 from mrfil_ray.agents.units import Units
+from mrfil_ray.nets.policy import Policy
 from mrfil_ray.policies.onnx_graph import Network
 from mrfil_ray.runs.plan import Plan
 
@@ -26,22 +27,27 @@ class PolicyModule(TorchRLModule):
         assert isinstance(self.model_config, dict)
         self.plan: Plan = self.model_config["plan"]
         env_spec = self.plan.env_spec
-        self.units = Units(env_spec.states, env_spec.low, env_spec.high)
-        self.actor, self.policy = self.make_actor(), self.make_actor()
+        self.normaliser: Any = Units(env_spec.states, env_spec.low, env_spec.high)
+        self.exploration = self.make_policy()
+        """The policy that takes training steps."""
+        self.policy = self.make_policy()
+        """The policy that is evaluated and exported."""
 
-    def make_actor(self) -> Any:
-        settings = self.plan.settings
-        return Actor(self.units.states, self.units.actions, settings.hidden, settings.max_log_std)
+    def make_policy(self) -> Any:
+        settings, normaliser = self.plan.settings, self.normaliser
+        sizes = len(normaliser.mean), len(normaliser.low), settings.hidden
+        return Policy(normaliser, Actor(*sizes, settings.max_log_std))
 
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        a = self.policy.mode(self.units.state(batch[Columns.OBS]))
-        return {Columns.ACTIONS: self.units.env_action(a)}
+        distribution, _ = self.policy(batch[Columns.OBS])
+        return {Columns.ACTIONS: distribution.mode()}
 
     def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        a = self.actor.sample(self.units.state(batch[Columns.OBS]))
-        if not self.units.fitted:  # Nothing has been learned yet.
-            a = torch.empty_like(a).uniform_(-1, 1)
-        return {Columns.ACTIONS: self.units.env_action(a)}
+        distribution, _ = self.exploration(batch[Columns.OBS])
+        action = distribution.sample()
+        if not self.normaliser.fitted:  # Nothing has been learned yet.
+            action = self.normaliser.env_action(torch.empty_like(action).uniform_(-1, 1))
+        return {Columns.ACTIONS: action}
 
     def network(self) -> Network:
         """The policy as plain arrays, for export."""
@@ -49,9 +55,9 @@ class PolicyModule(TorchRLModule):
         def array(tensor: torch.Tensor) -> np.ndarray:
             return tensor.detach().cpu().numpy()
 
-        units = self.units
+        units = self.normaliser
         return Network(
-            [(array(weight), array(bias)) for weight, bias in self.policy.net.layers],
+            [(array(weight), array(bias)) for weight, bias in self.policy.actor.net.layers],
             array(units.low),
             array(units.high),
             mean=array(units.mean),

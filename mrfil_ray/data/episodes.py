@@ -63,6 +63,13 @@ class Episodes:
         taken: dict[str, Any] = {k: v[rows] for k, v in self.arrays().items() if k not in UNPAIRED}
         return replace(self, **taken)
 
+    def subsample(self, most: int) -> Self:
+        """At most `most` rows, spread over all of them, and always the same."""
+        if len(self) <= most:
+            return self
+        # Random rather than strided, which could fall in step with the episodes' length.
+        return self.take(np.sort(np.random.default_rng(0).integers(len(self), size=most)))
+
     def follows(self) -> np.ndarray:
         """Whether each row but the last is followed by the next step of its episode."""
         return np.asarray((np.diff(self.episode) == 0) & (np.diff(self.time) == 1))

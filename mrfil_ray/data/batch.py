@@ -1,0 +1,49 @@
+"""Transitions as a method learns from them: tensors, in normalised units."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+Columns = TypeVar("Columns", bound=tuple[Any, ...])
+"""A named tuple of tensors with the same leading dimensions. A column may be None."""
+
+
+class Batch(NamedTuple):
+    obs: Tensor
+    action: Tensor
+    next_obs: Tensor
+    terminal: Tensor
+    """1 where the episode terminated, and 0 at a time-out. A model gives the probability."""
+    reward: Tensor | None = None
+    """Of this one step. None until a `Reward` has labelled the batch."""
+
+
+def mapped(function: Callable[[Tensor], Tensor], columns: Columns) -> Columns:
+    kind: Any = type(columns)
+    return kind(*(None if column is None else function(column) for column in columns))
+
+
+def select(columns: Columns, rows: Tensor | slice | int) -> Columns:
+    return mapped(lambda column: column[rows], columns)
+
+
+def concatenate(parts: Sequence[Columns], dim: int = 0) -> Columns:
+    """A column that any part lacks is left out."""
+    kind: Any = type(parts[0])
+    return kind(
+        *(
+            None if any(part is None for part in column) else torch.cat(column, dim)
+            for column in zip(*parts, strict=True)
+        )
+    )
+
+
+def unflatten(columns: Columns, *shape: int) -> Columns:
+    return mapped(lambda column: column.unflatten(0, shape), columns)
+
+
+def unbind(columns: Columns) -> Iterator[Columns]:
+    """The slices along the first dimension, such as one batch for each update."""
+    return (select(columns, i) for i in range(len(columns[0])))

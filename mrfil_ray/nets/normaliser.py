@@ -1,0 +1,116 @@
+"""The change between the environment's units and the learner's."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mrfil_ray.data.batch import Batch
+from mrfil_ray.data.episodes import Episodes
+
+OBS_LIMIT = 15.0
+"""Observations are clipped this many spreads from the demonstrations' mean."""
+MOST_ROWS = 200_000
+"""That statistics are taken from."""
+
+
+class Normaliser(nn.Module):
+    """Standardises observations and their one-step changes, and maps actions to [-1, 1]."""
+
+    fitted: Tensor
+    mean: Tensor
+    gain: Tensor
+    limit: Tensor
+    change_mean: Tensor
+    change_spread: Tensor
+    action_spread: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, obs_size: int, low: np.ndarray, high: np.ndarray) -> None:
+        super().__init__()
+        self.obs_size, self.action_size = obs_size, len(low)
+        for name, value in {
+            "fitted": torch.tensor(False),
+            "mean": torch.zeros(obs_size),
+            "gain": torch.ones(obs_size),
+            "limit": torch.tensor(torch.finfo().max),
+            "change_mean": torch.zeros(obs_size),
+            "change_spread": torch.ones(obs_size),
+            "action_spread": torch.ones(self.action_size),
+            "low": torch.tensor(low, dtype=torch.float32),
+            "high": torch.tensor(high, dtype=torch.float32),
+        }.items():
+            self.register_buffer(name, value)
+
+    def fit(self, demos: Episodes) -> None:
+        """Take the scales from demonstrations.
+
+        A column that they never vary has no known scale and teaches nothing, so it is ignored.
+        """
+        demos = demos.subsample(MOST_ROWS)
+        seen = self.tensor(np.concatenate([demos.observations, demos.next_observations])).double()
+        self.mean.copy_(seen.mean(0))
+        self.gain.copy_(torch.where(varies(seen), 1 / spread(seen), 0))
+        self.limit.fill_(OBS_LIMIT)
+        self.fitted.fill_(True)
+        batch = self.batch(demos)
+        change, actions = batch.next_obs - batch.obs, batch.action
+        self.change_mean.copy_(change.mean(0))
+        self.change_spread.copy_(spread(change) + 1e-3)
+        if actions.shape[1]:
+            if demos.last_actions is not None:
+                actions = torch.cat([actions, self.action(self.tensor(demos.last_actions))])
+            self.action_spread.copy_(actions.std(0, correction=0) + 0.01)
+
+    def fit_roughly(self, random_steps: Episodes) -> None:
+        """Rescale only the columns that are far from unit size.
+
+        Random steps say too little of where a good policy goes to standardise by.
+        """
+        seen = self.tensor(random_steps.observations).double()
+        std = seen.std(0)
+        self.fitted.fill_(True)
+        self.gain.copy_(torch.where(varies(seen), std.clamp(0.01, 10) / std, 1))
+        self.mean.copy_(torch.where((seen.mean(0) * self.gain).abs() > 10, seen.mean(0), 0))
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.array(array, dtype=np.float32)).to(self.mean.device)
+
+    def obs(self, observation: Tensor) -> Tensor:
+        return ((observation - self.mean) * self.gain).clamp(-self.limit, self.limit)
+
+    def action(self, env_action: Tensor) -> Tensor:
+        return (2 * env_action - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
+
+    def env_action(self, action: Tensor) -> Tensor:
+        # Clamped, since a runtime's tanh may round to just past 1.
+        return torch.lerp(self.low, self.high, (action + 1) / 2).clamp(self.low, self.high)
+
+    def change(self, batch: Batch) -> Tensor:
+        """The standardised step from `obs` to `next_obs`, which is what models predict."""
+        return (batch.next_obs - batch.obs - self.change_mean) / self.change_spread
+
+    def next_obs(self, obs: Tensor, change: Tensor) -> Tensor:
+        moved = torch.addcmul(obs + self.change_mean, change, self.change_spread)
+        return F.hardtanh(moved, -OBS_LIMIT, OBS_LIMIT)
+
+    def batch(self, steps: Episodes) -> Batch:
+        actions = self.tensor(steps.actions)
+        return Batch(
+            obs=self.obs(self.tensor(steps.observations)),
+            action=self.action(actions) if actions.shape[1] else actions,
+            next_obs=self.obs(self.tensor(steps.next_observations)),
+            terminal=self.tensor(steps.terminals),
+            reward=None if steps.rewards is None else self.tensor(steps.rewards),
+        )
+
+
+def spread(x: Tensor) -> Tensor:
+    """Each column's standard deviation, raised where rare spikes would dwarf it."""
+    return torch.maximum(x.std(0, correction=0), (x.amax(0) - x.amin(0)) / OBS_LIMIT)
+
+
+def varies(x: Tensor) -> Tensor:
+    """Which columns change by more than float32's rounding, or a simulator's."""
+    return x.amax(0) - x.amin(0) > 5e-7 * x.abs().amax(0) + 1e-12
