@@ -55,13 +55,12 @@ def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) 
             f"No policy at '{path}'. Give an ONNX file, a run's folder, a Stable-Baselines3 zip "
             "or module:function."
         )
-    model: bytes | Path = path
     if path.suffix.lower() == ".zip":
         from mrfil_ray.policies.sb3 import read_zip
 
-        model = read_zip(path, env.env_spec)
+        return read_zip(path, env.env_spec)
     try:
-        policy = OnnxPolicy(model, seed)
+        policy = OnnxPolicy(path, seed)
     except Exception as error:
         raise UserError(f"{path} is not an ONNX model, or is damaged: {error}") from None
     states, actions = env.env_spec.states, len(env.env_spec.low)

@@ -1,8 +1,12 @@
-"""Stable-Baselines3 zips (SAC, TQC, TD3, DDPG, PPO, A2C), read without that library or pickle."""
+"""Stable-Baselines3 zips (SAC, TQC, TD3, DDPG, PPO, A2C), read without that library or pickle.
+
+A zip holds weights, and names the code around them. Only code that is known here is accepted.
+"""
 
 import base64
 import io
 import json
+import math
 import pickletools
 import re
 import zipfile
@@ -11,31 +15,72 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
-from mrfil_ray.policies.onnx_graph import Layer, Network, to_onnx
 
 MAX_BYTES = 2**30
 CRITIC = "critic.optimizer.pth"
-ACTIVATIONS = {"ReLU": "Relu", "Tanh": "Tanh", "ELU": "Elu", "LeakyReLU": "LeakyRelu"}
+POLICY_MODULES = r"stable_baselines3\.(common|sac|td3)\.policies|sb3_contrib\.tqc\.policies"
+FLATTENING = r"<class 'stable_baselines3\.common\.torch_layers\.(Flatten|Combined)Extractor'>"
+ACTIVATION = r"<class 'torch\.nn\.modules\.activation\.(\w+)'>"
+READ_OPTIONS = {"activation_fn", "clip_mean", "features_extractor_class", "squash_output"}
+IDLE_OPTIONS = {
+    *("net_arch", "ortho_init", "optimizer_class", "optimizer_kwargs", "device"),
+    *("use_sde", "sde_net_arch", "log_std_init", "full_std", "use_expln"),
+    *("n_critics", "n_quantiles", "share_features_extractor"),
+    *("features_extractor_kwargs", "normalize_images"),
+}
+"""Keys of `policy_kwargs` that, given the weights, change no deterministic action."""
 OWN_WAY = "Load it with Stable-Baselines3 in a function of your own, and give module:function."
 
 
-def read_zip(path: Path, env: EnvSpec) -> bytes:
-    """The deterministic policy, as ONNX."""
+class ZipPolicy:
+    """The deterministic policy. Raises a `UserError` for one that it would not reproduce."""
+
+    def __init__(self, data: dict[str, Any], weights: dict[str, Tensor], env: EnvSpec) -> None:
+        options = data.get("policy_kwargs") or {}
+        check_code(data, options, weights)
+        on_policy = "action_net.weight" in weights
+        parts = r"mlp_extractor\.(shared|policy)_net|action_net|actor\.(latent_pi|mu)"
+        self.layers = [
+            (weight.float(), weights[name.removesuffix("weight") + "bias"].float())
+            for name, weight in weights.items()
+            if re.fullmatch(rf"({parts})(\.\d+)?\.weight", name)
+        ]
+        check_spaces(data, self.layers[0][0].shape[1], len(self.layers[-1][1]), env)
+        self.activation = activation(options, nn.Tanh if on_policy else nn.ReLU)
+        self.squashed = not on_policy or str(options.get("squash_output")) == "True"
+        uses_sde = "actor.log_std" in weights
+        self.mean_limit = (uses_sde and float(options.get("clip_mean", 2))) or math.inf
+        self.low, self.high = env.low, env.high
+
+    def __call__(self, observation: np.ndarray, step: int) -> np.ndarray:
+        x = torch.tensor(observation[None], dtype=torch.float32)
+        for layer in self.layers[:-1]:
+            x = self.activation(F.linear(x, *layer))
+        action = F.linear(x, *self.layers[-1])[0].clamp(-self.mean_limit, self.mean_limit).numpy()
+        if self.squashed:
+            action = self.low + (np.tanh(action) + 1) / 2 * (self.high - self.low)
+        return action.clip(self.low, self.high)
+
+
+def read_zip(path: Path, env: EnvSpec) -> ZipPolicy:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise UserError("it declares more than the limit of 1 GiB.")
             data, weights = json.loads(archive.read("data")), tensors(archive, "policy.pth")
             critic = tensors(archive, CRITIC) if CRITIC in archive.namelist() else {}
-        if normalised(path, data, critic, env):
+        policy = ZipPolicy(data, weights, env)
+        if sign := sign_of_normalising(path, data, critic, env):
             raise UserError(
-                "it seems to have been trained under VecNormalize, whose statistics lie in a "
-                f"separate pickle, and acts wrongly without them. {OWN_WAY}"
+                f"it may have been trained under VecNormalize: {sign}. It would then act wrongly "
+                f"without the statistics, which lie in a separate pickle. {OWN_WAY}"
             )
-        return to_onnx(network(data, {name: w.numpy() for name, w in weights.items()}, env))
+        return policy
     except UserError as error:
         raise UserError(f"Cannot use {path}: {error}") from None
     except Exception as error:
@@ -47,92 +92,102 @@ def tensors(archive: zipfile.ZipFile, name: str) -> Any:
     return torch.load(io.BytesIO(archive.read(name)), map_location="cpu", weights_only=True)
 
 
-def layers(weights: dict[str, np.ndarray], *prefixes: str) -> list[Layer]:
-    names = [
-        n for prefix in prefixes for n in weights if re.fullmatch(rf"{prefix}(\.\d+)?\.weight", n)
-    ]
-    return [(weights[name].T, weights[name.removesuffix("weight") + "bias"]) for name in names]
+def check_code(data: dict[str, Any], options: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    if not re.fullmatch(POLICY_MODULES, module := data["policy_class"].get("__module__", "")):
+        raise UserError(f"its policy is a class from {module}, which is not read. {OWN_WAY}")
+    extractor = options.get("features_extractor_class")
+    if (extractor and not re.fullmatch(FLATTENING, extractor)) or any(
+        "features_extractor" in name for name in weights
+    ):
+        raise UserError(f"it has a features extractor, and only plain MLPs are read. {OWN_WAY}")
+    if unknown := options.keys() - READ_OPTIONS - IDLE_OPTIONS - {":type:", ":serialized:"}:
+        raise UserError(f"its policy has the option {min(unknown)}, which is not read. {OWN_WAY}")
+    if any(name.endswith(".weight") and weight.ndim != 2 for name, weight in weights.items()):
+        raise UserError(f"it has trained layers that are not linear ones. {OWN_WAY}")
 
 
-def network(data: dict[str, Any], weights: dict[str, np.ndarray], env: EnvSpec) -> Network:
-    options = data.get("policy_kwargs") or {}
-    on_policy = "action_net.weight" in weights
-    if on_policy:
-        stack = layers(
-            weights, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"
+def activation(options: dict[str, Any], default: type[nn.Module]) -> nn.Module:
+    """The arguments of a lambda or a partial, and the body of a user's class, are in the pickle."""
+    if "activation_fn" not in options:
+        return default()
+    if not (named := re.fullmatch(ACTIVATION, text := str(options["activation_fn"]))):
+        raise UserError(f"its activation, {text}, is not a plain class of torch.nn. {OWN_WAY}")
+    return getattr(nn, named[1])().eval()
+
+
+def check_spaces(data: dict[str, Any], inputs: int, outputs: int, env: EnvSpec) -> None:
+    actions = data["action_space"]
+    if "Box" not in actions[":type:"]:
+        raise UserError(f"only policies with Box actions are read. {OWN_WAY}")
+    if (inputs, outputs) != (env.states, len(env.low)):
+        raise UserError(
+            f"it takes {inputs} observation columns and gives {outputs} action columns. "
+            f"The environment has {env.states} and {len(env.low)}."
         )
-    else:
-        stack = layers(weights, "actor.latent_pi", "actor.mu")
-    unusual = "features_extractor_class" in options or any("lstm" in name for name in weights)
-    if not stack or unusual or "Box" not in data["action_space"][":type:"]:
-        raise UserError(f"only plain MLP policies with Box actions are read. {OWN_WAY}")
-    named = re.findall(r"(\w+)'>", str(options.get("activation_fn", "")))
-    activation = named[-1] if named else "Tanh" if on_policy else "ReLU"
-    if activation not in ACTIVATIONS:
-        raise UserError(f"its activation, {activation}, is not read. {OWN_WAY}")
     order = re.findall(r"'([^']+)'[:,] Box", str(data["observation_space"].get("spaces", "")))
     if order and env.layout and order != list(env.layout):
         raise UserError(f"it observes {order}, but the environment gives {list(env.layout)}.")
-    low, high = (twin(data["action_space"], key, getattr(env, key)) for key in ("low", "high"))
-    clips_mean = "actor.log_std" in weights and float(options.get("clip_mean", 2))
-    return Network(
-        stack,
-        low,
-        high,
-        ACTIVATIONS[activation],
-        squashed=not on_policy or str(options.get("squash_output")) == "True",
-        mean_limit=clips_mean or np.inf,
-    )
+    for key, bound in {"low": env.low, "high": env.high}.items():
+        text = actions.get(key, "...")  # Readable beside the pickle, unless NumPy shortened it.
+        if "..." not in text and not np.allclose(
+            np.array(re.sub(r"[\[\]]", " ", text).split(), float), bound, rtol=1e-4
+        ):
+            raise UserError(
+                f"its actions have the {key} bound {text}, and the environment's {bound}, "
+                f"so it was trained through a wrapper or on another environment. {OWN_WAY}"
+            )
 
 
-def twin(space: dict[str, str], key: str, default: np.ndarray) -> np.ndarray:
-    """An array from the readable text beside its pickle, unless NumPy shortened that."""
-    if "..." in (text := space.get(key, "...")):
-        return default
-    return np.array(re.sub(r"[\[\]]", " ", text).split(), np.float32)
-
-
-def stored_array(field: dict[str, str]) -> np.ndarray | None:
-    """The floats inside a pickled array, found by reading its opcodes and running none."""
+def stored_observations(field: dict[str, str], count: int, env: EnvSpec) -> np.ndarray | None:
+    """The `count` rows in a pickled array or dict of them, from its opcodes and running none."""
     arguments = [arg for _, arg, _ in pickletools.genops(base64.b64decode(field[":serialized:"]))]
-    kinds = [arg for arg in arguments if arg in ("f4", "f8")]
     blobs = [arg for arg in arguments if isinstance(arg, bytes | bytearray) and len(arg) > 1]
-    return np.frombuffer(blobs[0], str(kinds[0])) if len(blobs) == 1 and kinds else None
+    sizes = [env.states] if len(blobs) == 1 else list(env.layout.values())
+    widths = [len(blob) / (count * size) for blob, size in zip(blobs, sizes, strict=False)]
+    if len(blobs) != len(sizes) or not widths or not set(widths) <= {4, 8}:
+        return None
+    parts = (np.frombuffer(b, f"f{width:.0f}") for b, width in zip(blobs, widths, strict=True))
+    return np.hstack([part.reshape(count, -1) for part in parts])
 
 
-def normalised(path: Path, data: dict[str, Any], critic: dict[str, Any], env: EnvSpec) -> bool:
-    """No field says so. The evidence is files beside the zip, and what training left in it."""
-    beside = [*path.parent.glob("*.pkl"), *path.with_suffix("").glob("*.pkl")]
-    if any(re.search(r"vec_?norm|obs_rms", file.name.lower()) for file in beside):
-        return True
-    if not data.get("_last_original_obs") or not data.get("_last_obs"):
-        return False
-    seen, original = stored_array(data["_last_obs"]), stored_array(data["_last_original_obs"])
-    if seen is not None and original is not None and np.array_equal(seen, original):
-        return False  # Only rewards were normalised.
-    if "n_steps" in data and "buffer_size" not in data:
-        return True  # On-policy methods keep the original only under VecNormalize.
-    if seen is None or original is None:
-        return False
-    if seen.dtype != original.dtype:
-        return True
+def sign_of_normalising(
+    path: Path, data: dict[str, Any], critic: dict[str, Any], env: EnvSpec
+) -> str | None:
+    """Why the policy can't be taken to have seen raw observations, if it can't.
+
+    No field says so. The evidence is files beside the zip, and what training left in it.
+    """
+    for file in [*path.parent.glob("*.pkl"), *path.with_suffix("").glob("*.pkl")]:
+        if re.search(r"vec_?norm|obs_rms", file.name.lower()):
+            return f"{file.name} lies beside it"
+    fields = data.get("_last_obs"), data.get("_last_original_obs", {})
+    if fields[1] is None:
+        return None  # Training under VecNormalize always sets it.
+    seen, original = (f and stored_observations(f, data["n_envs"], env) for f in fields)
+    if not (isinstance(seen, np.ndarray) and isinstance(original, np.ndarray)):
+        return "it lacks the last observation that would tell, as after load(env=...) and save"
+    if np.array_equal(seen, original):
+        return None  # Only rewards were normalised.
+    if "buffer_size" not in data:
+        return "it keeps an unnormalised observation, as on-policy methods do only then"
     # Without VecNormalize, `original` is the observation one step before `seen`.
-    if len(seen) % env.states:
-        return False
-    seen, original = seen.reshape(-1, env.states), original.reshape(-1, env.states)
     bounds = env.observation_low - 1e-3, env.observation_high + 1e-3
-    if (seen != seen.clip(*bounds)).any() and (original == original.clip(*bounds)).all():
-        return True
-    return standardised(critic, env.states) and np.abs(seen - original).mean() > 0.25
+    outside = (seen != seen.clip(*bounds)).any() and (original == original.clip(*bounds)).all()
+    far = np.abs(seen - original).mean() > 0.25
+    if seen.dtype != original.dtype or outside or (far and not saw_raw_sizes(critic, env.states)):
+        return "its last observation differs from the unnormalised one beside it"
+    return None
 
 
-def standardised(critic: dict[str, Any], states: int) -> bool:
-    """Whether every input of the critic had about unit size during training.
+def saw_raw_sizes(critic: dict[str, Any], states: int) -> bool:
+    """Whether some varying input of the critic was far from unit size during training.
 
     In Adam's second moments, the ratio of a first-layer weight's to its bias's estimates the
     mean square of that weight's input.
     """
-    if len(moments := [entry["exp_avg_sq"] for entry in critic.get("state", {}).values()]) < 2:
+    moments = [entry.get("exp_avg_sq") for entry in critic.get("state", {}).values()]
+    if len(moments) < 2 or moments[0] is None:
         return False
     sizes = (moments[0].sum(0) / moments[1].sum()).sqrt()[:states]
-    return bool(sizes.min() > 0.3 and sizes.max() < min(2, 3 * sizes.min()))
+    sizes = sizes[sizes > 1e-3]  # Standardising takes a constant column to zero.
+    return bool(len(sizes) and (sizes.min() < 0.3 or sizes.max() > min(2, 3 * sizes.min())))
