@@ -19,6 +19,8 @@ POLICY_FILE, SAMPLER_FILE = "policy.onnx", "sampler.onnx"
 
 
 class OnnxPolicy:
+    """One with a `state` input carries it from call to call, from zeros at step 0."""
+
     def __init__(self, model: bytes | Path, seed: int = 0) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -28,6 +30,9 @@ class OnnxPolicy:
         self.others = {other.name: other for other in others}
         outputs = [output.name for output in self.session.get_outputs()]
         self.output = ["action"] if "action" in outputs else outputs[:1]
+        self.state: list[np.ndarray] = []
+        if "state" in self.others:
+            self.output.append("next_state")
         self.dtype = np.float64 if "double" in self.input.type else np.float32
         self.shape = (1, -1) if len(self.input.shape) > 1 else (-1,)
         self.rng = np.random.default_rng(seed)
@@ -38,7 +43,11 @@ class OnnxPolicy:
             feed["step"] = np.array([step])
         if "noise" in self.others:
             feed["noise"] = self.rng.standard_normal((1, self.others["noise"].shape[1]), np.float32)
-        return np.asarray(self.session.run(self.output, feed)[0]).ravel()
+        if "state" in self.others:
+            zeros = np.zeros((1, self.others["state"].shape[1]), np.float32)
+            feed["state"] = self.state[0] if step and self.state else zeros
+        action, *self.state = self.session.run(self.output, feed)
+        return np.asarray(action).ravel()
 
 
 def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) -> Policy:
