@@ -15,8 +15,8 @@ import numpy as np
 from mrfil_ray import files
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import POLICY_FILE, SAMPLER_FILE
-from mrfil_ray.policies.onnx_graph import to_onnx
 from mrfil_ray.runs import journal
+from mrfil_ray.runs.export import export_policy, export_sampler
 from mrfil_ray.runs.folder import DEMOS, RunFolder
 from mrfil_ray.runs.log import ProgressLog
 from mrfil_ray.runs.plan import Plan
@@ -36,7 +36,7 @@ class PlainCheckpoints:
     """False while an update is under way, and after one that failed."""
 
     def policy(self) -> bytes:
-        return to_onnx(self.learner.policy_module.network())
+        return export_policy(self.learner.policy_module.policy, self.plan.env_spec.states)
 
     def restored(self) -> None:
         """Called once the learner has its weights back, before old steps are signalled again."""
@@ -98,10 +98,9 @@ class PlainCheckpoints:
         journal.flush_to_disk(self.folder.transitions)
         newest = self.folder.checkpoints()[-1:]
         self.folder.save_checkpoint(int(newest[0].stem) + 1 if newest else 0, arrays)
-        network = self.learner.policy_module.network()
-        files.write(self.folder.path / POLICY_FILE, to_onnx(network))
-        if network.layers[-1][0].shape[-1] > len(network.low):
-            files.write(self.folder.path / SAMPLER_FILE, to_onnx(network, sampling=True))
+        files.write(self.folder.path / POLICY_FILE, self.policy())
+        if sampler := export_sampler(self.learner.policy_module.policy, self.plan.env_spec.states):
+            files.write(self.folder.path / SAMPLER_FILE, sampler)
         self.saved_at, self.saved = time.monotonic(), self.place()
 
     def fail(self, error: Exception) -> None:

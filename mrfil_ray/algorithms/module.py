@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
@@ -11,7 +10,6 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from mrfil_ray.agents.networks import Actor
 from mrfil_ray.agents.units import Units
 from mrfil_ray.nets.policy import Policy
-from mrfil_ray.policies.onnx_graph import Network
 from mrfil_ray.runs.plan import Plan
 
 Columnar = dict[str, Any]
@@ -48,23 +46,6 @@ class PolicyModule(TorchRLModule):
         if not self.normaliser.fitted:  # Nothing has been learned yet.
             action = self.normaliser.env_action(torch.empty_like(action).uniform_(-1, 1))
         return {Columns.ACTIONS: action}
-
-    def network(self) -> Network:
-        """The policy as plain arrays, for export."""
-
-        def array(tensor: torch.Tensor) -> np.ndarray:
-            return tensor.detach().cpu().numpy()
-
-        units = self.normaliser
-        return Network(
-            [(array(weight), array(bias)) for weight, bias in self.policy.actor.net.layers],
-            array(units.low),
-            array(units.high),
-            mean=array(units.mean),
-            gain=array(units.gain),
-            state_limit=float(units.limit),
-            max_log_std=self.plan.settings.max_log_std,
-        )
 
 
 # RLlib's stock pipelines have a dozen pieces for batches, agents and memory, each of them timed.

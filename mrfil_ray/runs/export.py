@@ -59,7 +59,9 @@ def export(policy: nn.Module, obs_size: int, sampling: bool) -> bytes | None:
     if (model := models[key]) is None:
         return None
     for stored in model.graph.initializer:
-        stored.CopyFrom(onnx.numpy_helper.from_array(weights[stored.name].cpu().numpy(), stored.name))
+        stored.CopyFrom(
+            onnx.numpy_helper.from_array(weights[stored.name].cpu().numpy(), stored.name)
+        )
     return bytes(model.SerializeToString(deterministic=True))
 
 
