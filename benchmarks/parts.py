@@ -8,7 +8,7 @@ import pandas as pd
 from measure import MRFIL, measure
 
 from mrfil_ray.algorithms import MRFILConfig
-from mrfil_ray.runs.state import EVALUATION_TALLY, tally
+from mrfil_ray.runs.journal import EVALUATION_TALLY, tally
 
 
 def seconds(work: Callable[[], object]) -> str:
@@ -28,7 +28,11 @@ with tempfile.TemporaryDirectory() as folder:
     config = MRFILConfig().imitation(out=f"{folder}/start", resume=True, eval_episodes=10)
     algo = config.imitation(steps=250_000).build_algo()
     print(
-        "Evaluation:", seconds(algo.evaluate), "for", tally(algo.folder, EVALUATION_TALLY), "steps"
+        "Evaluation:",
+        seconds(algo.evaluate),
+        "for",
+        tally(algo.folder.transitions, EVALUATION_TALLY),
+        "steps",
     )
     print("Checkpoint:", seconds(algo.checkpoint), " Export:", seconds(algo.policy))
     algo.stop()

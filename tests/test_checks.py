@@ -13,7 +13,7 @@ from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.plan import prepare
-from mrfil_ray.runs.state import steps_to_expert
+from mrfil_ray.runs.summary import steps_to_expert
 from mrfil_ray.tasks import task_demos, tasks
 
 

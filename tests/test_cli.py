@@ -194,11 +194,11 @@ def test_a_run_writes_its_folder_and_stays_on_loopback(rope_file, tmp_path):
     given = ["--env", ROPE, "--demos", rope_file, "--out", out, *sets(tiny(steps=100))]
     status, output = run("train", *given, traced=trace)
     assert status == 0
-    assert "100 steps to learn and at most 600 to evaluate" in output
+    assert "100 steps to learn and at most 1,500 to evaluate" in output
     assert "BC alone" in output and "Demonstrations  return 100.0" in output
     assert addresses(trace) == {"127.0.0.1"}
     config = yaml.safe_load((out / "config.yaml").read_text())
-    assert (config["format_version"], config["demos_digest"]) == (3, load_demos(rope_file).digest)
+    assert (config["format_version"], config["demos_digest"]) == (4, load_demos(rope_file).digest)
     phases = pd.read_csv(out / "progress.csv")["phase"].unique().tolist()
     assert phases == ["cloning", "dynamics", "reward", "mbsr", "online"]
     assert list(out.glob("events.*")) and summary(out)["corollary"]["bound"] > 0

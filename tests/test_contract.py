@@ -39,8 +39,8 @@ def test_contract(algo, more, rope, tmp_path):
     assert (summary["falls"], summary["lost_steps"]) == (rows["terminal"].sum(), 0)
     assert pd.read_csv(out / "progress.csv")["env_steps"].iloc[-1] == settings["steps"]
 
-    # policy.onnx is the learner's policy, in the environment's units.
-    session = onnxruntime.InferenceSession(out / "policy.onnx")
+    # last.onnx is the learner's policy, in the environment's units.
+    session = onnxruntime.InferenceSession(out / "last.onnx")
     feed = {"observation": rope.observations[:50] * 3}
     feed |= {"step": np.full(50, 2)} if algo == "fail" else {}
     (actions,) = session.run(None, feed)

@@ -114,4 +114,4 @@ def test_learns_to_chase(algo, actions, settings, chase, tmp_path):
     """Standing still earns -0.5, and the expert about -0.09."""
     demos = chase if actions else replace(chase, actions=chase.actions[:, :0])
     train(tmp_path, algo=algo, env=CHASE, demos=demos, eval_episodes=0, **settings)
-    assert mean_return(tmp_path, 100) > -0.3
+    assert mean_return(tmp_path / "last.onnx", 100) > -0.3

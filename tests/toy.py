@@ -1,7 +1,10 @@
 """Tiny environments with known answers, and their experts."""
 
+import ctypes
 import os
 import signal
+import sys
+import time
 from collections import OrderedDict
 
 import gymnasium as gym
@@ -28,10 +31,18 @@ class Tightrope(gym.Env):
         nan_at=None,
         raise_at=None,
         kill_at=None,
+        exit_at=None,
+        hang_at=None,
+        deaf=False,
+        most=6.0,
+        label=None,
         render_mode=None,
     ):
         self.wobble, self.sign, self.ledger = wobble, sign, ledger
         self.nan_at, self.raise_at, self.kill_at = nan_at, raise_at, kill_at
+        self.exit_at, self.hang_at, self.deaf = exit_at, hang_at, deaf
+        self.action_space = Box(2.0, most, (1,), np.float32)
+        assert label is None or isinstance(label, str)
         self.steps = 0
         self.write("o")
 
@@ -55,13 +66,25 @@ class Tightrope(gym.Env):
         self.write("s")
         if self.steps == self.raise_at:
             raise ConnectionResetError("the motor is offline")
+        if self.steps == self.exit_at:
+            sys.exit()
+        if self.steps == self.hang_at:
+            self.hang()
         if self.kill_at and os.path.getsize(self.ledger) == self.kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
         self.x += 0.2 * (self.x - np.sin(self.phase)) + 0.2 * (action[0] - 4)
         self.phase += 0.2
         fell = abs(self.x - np.sin(self.phase)) > 1
         seen = self.observe() * (np.nan if self.steps == self.nan_at else 1)
-        return seen, self.sign * float(not fell), bool(fell), False, {}
+        return seen, np.multiply(self.sign, not fell), bool(fell), False, {}
+
+    def hang(self):
+        """If deaf, as a driver in C does: Python gets to run no signal handler."""
+        if self.deaf:
+            libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+            libc.pthread_mutex_lock(mutex)
+            libc.pthread_mutex_lock(mutex)
+        time.sleep(1000)
 
     def render(self):
         return np.full((16, 16, 3), 128 + 50 * self.x, np.uint8)
@@ -100,6 +123,23 @@ class Dock(gym.Env):
 def dock(observation):
     """Slows down as it nears, so that loitering just outside looks much like it."""
     return np.clip(-1.5 * observation, -0.9, 0.9)
+
+
+class WalledDock(Dock):
+    """Hitting a wall terminates too. `tells` is "outcome", "reward" or "nothing"."""
+
+    def __init__(self, tells="outcome", ledger=None):
+        self.tells, self.ledger = tells, ledger
+        self.write("o")
+
+    write, close = Tightrope.write, Tightrope.close
+
+    def step(self, action):
+        self.write("s")
+        seen, reward, docked, _, _ = super().step(action)
+        info = {"is_success": docked} if self.tells == "outcome" else {}
+        crashed = np.abs(self.at).max() >= 2
+        return seen, reward if self.tells == "reward" else 0, docked or crashed, False, info
 
 
 class AwkwardDock(Dock):
@@ -159,5 +199,12 @@ class Spaces(gym.Env):
         }[kind]
 
 
-for made, limit in {Tightrope: 100, Dock: 60, AwkwardDock: None, Chase: 5, Spaces: None}.items():
+for made, limit in {
+    Tightrope: 100,
+    Dock: 60,
+    WalledDock: 60,
+    AwkwardDock: None,
+    Chase: 5,
+    Spaces: None,
+}.items():
     gym.register(f"{made.__name__}-v0", made, max_episode_steps=limit)

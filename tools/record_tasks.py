@@ -15,7 +15,7 @@ from mrfil_ray.data.assemble import to_d4rl
 from mrfil_ray.data.record import episodes, gather, spread_of
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy
-from mrfil_ray.policies.rollout import returns
+from mrfil_ray.policies.rollout import evaluation_seeds, rollout
 from mrfil_ray.tasks import FOLDER, PAPER_NOISE
 
 PAPER_TASKS = ("hopper", "walker2d", "halfcheetah", "ant")
@@ -32,7 +32,8 @@ def main(experts: Path) -> None:
                 expert = load_policy(str(experts / f"{name}.onnx"), env)
                 demos = gather(episodes(env, expert, task["episodes"], seed=0))
                 if suffix:
-                    table[name]["noisy_expert_return"] = round(np.mean(returns(env, expert, 50)))
+                    returns = [sum(rollout(env, expert, s).rewards) for s in evaluation_seeds(50)]
+                    table[name]["noisy_expert_return"] = round(np.mean(returns))
             kept = to_d4rl(replace(demos, clean_spread=spread).thinned(task["keep_one_in"]))
             np.savez_compressed(FOLDER / f"{name}{suffix}.npz", **kept)
             print(name + suffix, demos.lengths.tolist(), demos.mean_return)

@@ -1,8 +1,9 @@
 """The RLlib Algorithm that every method shares: phases, rounds of steps, and evaluation."""
 
 import time
+import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,8 +18,6 @@ from ray.rllib.utils.metrics import (
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
 
-from mrfil_ray.agents.descent import Metrics
-from mrfil_ray.algorithms.checkpoints import PlainCheckpoints
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.connection import connect
 from mrfil_ray.algorithms.ray_private import OwnFolder, trial_folder
@@ -26,15 +25,21 @@ from mrfil_ray.algorithms.runner import SampleRequest, SampleResult
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import Interrupted
 from mrfil_ray.nets.compute import stream
-from mrfil_ray.runs.evaluation import Evaluator
+from mrfil_ray.runs import copies
+from mrfil_ray.runs.choice import CLONE
+from mrfil_ray.runs.export import export_policy, export_sampler
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.journal import episodes_of
+from mrfil_ray.runs.health import health, recent_results
 from mrfil_ray.runs.opening import locked, open_run
+from mrfil_ray.runs.outcomes import Figures
+from mrfil_ray.runs.run import Run
+from mrfil_ray.runs.state import RunState
 
+Metrics = dict[str, float]
 ONLINE = "online"
 
 
-class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignore[misc]
+class ImitationAlgorithm(OwnFolder, Algorithm):  # type: ignore[misc]
     """An iteration is one phase of pre-training, or `report_every` steps."""
 
     config: Any
@@ -49,17 +54,18 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         connect()
         self.on_progress: Callable[[str, float], None] = lambda phase, share: None
-        self.stopping = self.runners_closed = False
+        self.stopping = self.runners_closed = self.left = False
+        self.whole = False
+        """False while an update is under way, and after one that failed."""
         self.reported: dict[str, list[float]] = {}
         self.exits = ExitStack()
         super().__init__(*args, **kwargs)
 
     def setup(self, config: Any) -> None:
-        self.clock, trial = time.monotonic(), trial_folder(self)
+        began, trial = time.monotonic(), trial_folder(self)
         self.folder = RunFolder(Path(config.out or (trial or Path(self.logdir)) / "run"))
         self.plan = open_run(self.folder, config.given(), config.resume or not config.out)
         self.settings = self.plan.settings
-        self.evaluator = Evaluator(self.folder, self.plan, self.check_stopping)
         self.config = config.bound(self.plan, self.folder)
         self.config.freeze()
         try:
@@ -68,8 +74,9 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
             super().setup(self.config)
             # The Learner is local, so this hands over the object itself.
             self.learner = next(iter(self.learner_group.foreach_learner(lambda it: it))).get()
-            self.restore_run()
-            self.sync_weights()
+            self.restore_run(self.folder.load_checkpoint())
+            self.exits.callback(lambda: self.run.log.close())
+            self.state.wall_s += time.monotonic() - began
         except BaseException:
             self.release()
             raise
@@ -85,6 +92,9 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     def run_phase(self, name: str) -> Metrics:
         return dict(self.learner.run_phase(name, lambda share: self.on_progress(name, share)))
 
+    def restored(self) -> None:
+        """Called once the learner has its weights back, before it is given its old steps."""
+
     def request(self, request: SampleRequest) -> SampleRequest:
         return request
 
@@ -99,66 +109,65 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     # The loop.
 
     @property
+    def state(self) -> RunState:
+        return self.run.state
+
+    @property
     def phase(self) -> str:
         """What the next iteration does."""
         return next((name for name in self.phases() if name not in self.state.phases), ONLINE)
 
     @property
     def finished(self) -> bool:
-        learned = self.phase == ONLINE and self.state.env_steps >= self.settings.steps
-        return learned and not self.evaluator.due(self.state)
+        return self.phase == ONLINE and self.run.at_end and not self.run.due
 
     def training_step(self) -> None:
-        state = self.state
+        run = self.run
         if (phase := self.phase) != ONLINE:
             self.on_progress(phase, 0)
             self.whole = False
             self.report(self.run_phase(phase))
-            state.phases.append(phase)
+            if phase == "cloning":
+                run.selection(self.policy()).keep(CLONE)
+            self.state.phases.append(phase)
             self.whole = True
             self.sync_weights()
-            if phase == "cloning":
-                self.evaluator.keep_clone(self.policy())
-        elif not self.evaluator.due(state):
-            end = self.iteration_end()
-            while state.env_steps < end:
+        elif not run.due:
+            end = run.iteration_end()
+            lend = None if self.config.num_env_runners else self.env_runner.journal.lend
+            while self.state.env_steps < end:
+                run.look_for_goal(self.policy, lend)
+                if run.goal_reached:
+                    break
                 self.round(end)
-
-    def iteration_end(self) -> int:
-        steps, every = self.state.env_steps, self.settings.report_every
-        marks = [mark for mark in self.evaluator.marks if mark > steps]
-        return min(steps // every * every + every, self.settings.steps, *marks[:1])
+            run.keep_snapshot(self.policy)
 
     def next_steps(self) -> int:
-        """How many new steps the next iteration takes."""
-        if self.phase != ONLINE or self.evaluator.due(self.state):
+        """The most new steps that the next iteration takes."""
+        run = self.run
+        if self.phase != ONLINE or run.due or run.at_end:
             return 0
-        return max(self.iteration_end() - self.state.env_steps - len(self.backlog), 0)
+        return max(run.iteration_end() - self.state.env_steps - len(run.backlog), 0)
 
     def round(self, end: int) -> None:
         """Take steps, or find them in the journal after a resume, and learn from them."""
         self.check_stopping()
-        state, settings = self.state, self.settings
-        count = min(
-            settings.round_steps - state.env_steps % settings.round_steps, end - state.env_steps
-        )
-        most = settings.steps - state.env_steps if settings.learn_between_episodes else 0
-        request = self.request(
-            SampleRequest(count, most, stream(settings.seed, "act", state.env_steps))
-        )
+        run, settings, so_far = self.run, self.settings, self.state.env_steps
+        count = min(settings.round_steps - so_far % settings.round_steps, end - so_far)
+        most = settings.steps - so_far if settings.learn_between_episodes else 0
+        seed = stream(settings.seed, "act", so_far)
+        request = self.request(SampleRequest(count, most, seed, so_far))
         episodes: list[Any] = []
-        if len(self.backlog):
-            rows, self.backlog = np.split(self.backlog, [request.steps])
+        if len(run.backlog):
+            rows, run.backlog = np.split(run.backlog, [request.steps])
         else:
             rows, episodes = self.sample(request)
         self.whole = False
-        self.report(self.learn(episodes_of(rows), episodes))
-        state.env_steps += len(rows)
-        state.episodes += int((rows["terminal"] | rows["timeout"]).sum())
-        state.falls += int(rows["terminal"].sum()) if settings.termination == "failure" else 0
+        self.report(self.learn(run.history.add(rows), episodes))
+        run.count(len(rows))
         self.whole = True
         self.sync_weights()
-        self.on_progress(ONLINE, state.env_steps / settings.steps)
+        self.on_progress(ONLINE, self.state.env_steps / settings.steps)
 
     def sample(self, request: SampleRequest) -> tuple[np.ndarray, list[Any]]:
         group: Any = self.env_runner_group
@@ -185,44 +194,112 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
 
     def step(self) -> dict[str, Any]:
         self.reported = {}
-        phase, state, idle = self.phase, self.state, self.finished
+        phase, idle = self.phase, self.finished
         try:
             result = dict(super().step())
             row: dict[str, Any] = {
                 name: float(np.mean(values)) for name, values in self.reported.items()
             }
+            row |= (recent := recent_results(self.run.history, row))
             result[LEARNER_RESULTS] = result.get(LEARNER_RESULTS, {}) | row
-            if self.phase == ONLINE and self.evaluator.due(state):
-                result[EVALUATION_RESULTS] = found = self.evaluate()
-                row |= {"eval_return": state.curve[-1][1], "score": found["score"]}
+            if self.phase == ONLINE and self.run.due:
+                result[EVALUATION_RESULTS] = self.evaluate()
+                row |= self.run.newest_figures()
         except Exception as error:
             self.fail(error)
             raise
-        counts = {"phase": phase, "env_steps": state.env_steps, "falls": state.falls}
+        steps, found = self.state.env_steps, health(self.run.history)
+        counts = {"phase": phase, "env_steps": steps, "falls": self.run.history.falls}
+        counts["health"] = found and found.word
         runners = result.setdefault(ENV_RUNNER_RESULTS, {})
         if not idle:
             returned = runners.get(EPISODE_RETURN_MEAN)
             row |= {"train_return": None if returned is None else float(returned)}
-            self.record(counts | row, checkpoint=phase != ONLINE)
-        runners[NUM_ENV_STEPS_SAMPLED_LIFETIME] = state.env_steps
-        latest = state.curve[-1][1] if state.curve else None
-        scores = {"eval_return": latest, "score": self.plan.reference.score(latest)}
-        ends = {NUM_ENV_STEPS_SAMPLED_LIFETIME: state.env_steps, "done": self.finished}
-        return result | counts | ends | {k: np.nan if v is None else v for k, v in scores.items()}
+            self.run.record(counts | row)
+            if phase != ONLINE or self.finished or self.run.overdue:
+                self.checkpoint()
+            self.run.summarise("finished" if self.finished else "running")
+        runners[NUM_ENV_STEPS_SAMPLED_LIFETIME] = steps
+        figures = self.run.newest_figures() | {
+            "train_success_rate": recent.get("train_success_rate")
+        }
+        ends = {NUM_ENV_STEPS_SAMPLED_LIFETIME: steps, "done": self.finished}
+        return result | counts | ends | {k: np.nan if v is None else v for k, v in figures.items()}
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
-        """Deterministic episodes of the exported policy, on an environment of their own."""
+        """Deterministic episodes of the newest policy, on an environment of their own."""
         self.on_progress("evaluation", 0)
-        if self.phase == ONLINE and self.state.env_steps >= self.settings.steps:
+        if self.phase == ONLINE and self.run.at_end:
             self.close_runners()  # So that one environment is open at a time.
-        values = self.evaluator.evaluate(self.policy(), self.state, counts=self.phase == ONLINE)
-        mean = float(np.mean(values))
+        results = self.run.evaluate(self.policy(), counts=self.phase == ONLINE)
+        figures = Figures.of(results, self.run.history.tells_outcomes)
+        returns = [result.total_reward for result in results]
         runners = {
-            EPISODE_RETURN_MEAN: mean,
-            "episode_returns": values,
-            "num_episodes": len(values),
+            EPISODE_RETURN_MEAN: float(np.mean(returns)),
+            "episode_returns": returns,
+            "num_episodes": len(results),
         }
-        return {ENV_RUNNER_RESULTS: runners, "score": self.plan.reference.score(mean)}
+        score = self.plan.reference.score(figures.mean_return)
+        return {ENV_RUNNER_RESULTS: runners, "score": score, "success_rate": figures.success_rate}
+
+    # Checkpoints. RLlib's are copies of the run's folder.
+
+    def policy(self) -> bytes:
+        return export_policy(self.learner.policy_module.policy, self.plan.env_spec.states)
+
+    def checkpoint(self) -> None:
+        sampler = export_sampler(self.learner.policy_module.policy, self.plan.env_spec.states)
+        self.run.checkpoint(self.learner.arrays(), self.policy(), sampler)
+
+    def restore_run(self, arrays: dict[str, np.ndarray] | None) -> None:
+        state = RunState.of(arrays.pop("state")) if arrays else RunState()
+        self.run = Run(self.folder, self.plan, state, self.check_stopping)
+        learned = self.run.recall()
+        if arrays:
+            self.learner.restore(arrays)
+            self.restored()
+        if learned:
+            self.learner.remember(self.rewarded(learned))
+        self.whole, self.left = True, False
+        if arrays and self.run.unsaved:  # Steps were written off.
+            self.checkpoint()
+        self.run.summarise("finished" if self.finished else "running")
+        self.sync_weights()
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        self.save_to_path(checkpoint_dir)
+
+    def load_checkpoint(self, checkpoint_dir: Any) -> None:
+        self.restore_from_path(checkpoint_dir)
+
+    def save_to_path(self, path: Any = None, **ignored: Any) -> str:
+        """With no `path`, checkpoint in the run's own folder and return that."""
+        if self.whole:
+            self.checkpoint()
+        target = RunFolder(Path(path or self.folder.path).resolve())
+        if target.path != self.folder.path.resolve():
+            copies.save_copy(self.folder, target)
+        return str(target.path)
+
+    def restore_from_path(self, path: Any, *args: Any, **ignored: Any) -> None:
+        """Steps that this run took after the checkpoint are kept, and learned from again."""
+        arrays = copies.take_over(self.folder, RunFolder(Path(path)))
+        self.run.log.close()
+        self.restore_run(arrays)
+        self.checkpoint()
+
+    @classmethod
+    def from_checkpoint(cls, path: Any, out: Any = None, **settings: Any) -> Any:  # type: ignore[override]
+        """A new algorithm that goes on from a checkpoint or a run's folder, in a folder of its own.
+
+        `settings` may raise `steps`, or give again an `env` that came from Python.
+        """
+        source = RunFolder(Path(getattr(path, "path", path)))
+        copy = Path(out or Path.home() / "ray_results" / f"mrfil-{uuid.uuid4().hex[:8]}").resolve()
+        RunFolder(copy).check_free()
+        copies.copy_run(source, RunFolder(copy))
+        given = {"algo": source.config()["algo"], "out": copy, "resume": True}
+        return cls.get_default_config().imitation(**given, **settings).build_algo()
 
     # Stopping.
 
@@ -235,6 +312,22 @@ class ImitationAlgorithm(PlainCheckpoints, OwnFolder, Algorithm):  # type: ignor
     def check_stopping(self) -> None:
         if self.stopping:
             raise Interrupted
+
+    def fail(self, error: Exception) -> None:
+        """Save what is still sound. The disk may be what failed."""
+        with suppress(Exception):
+            self.leave()
+        with suppress(OSError):
+            self.run.summarise("failed", str(error) or type(error).__name__)
+
+    def leave(self) -> None:
+        if self.left:
+            return
+        self.left = True
+        if self.whole and self.run.unsaved:
+            self.checkpoint()
+        if self.run.summary["status"] == "running":
+            self.run.summarise("stopped")
 
     def close_runners(self) -> None:
         if getattr(self, "env_runner_group", None) is not None and not self.runners_closed:

@@ -16,8 +16,8 @@ from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
 from mrfil_ray.algorithms.runner import JournalRunner
 from mrfil_ray.errors import UserError
+from mrfil_ray.runs.collector import Journal
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.journal import Journal
 from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
 

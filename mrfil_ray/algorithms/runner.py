@@ -9,7 +9,7 @@ import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from mrfil_ray.nets.compute import computing, stream
-from mrfil_ray.runs.journal import Journal
+from mrfil_ray.runs.collector import Journal
 
 
 class SampleRequest(NamedTuple):
@@ -19,6 +19,8 @@ class SampleRequest(NamedTuple):
     most: int
     """More than `steps` lets the episode in progress finish."""
     seed: int
+    round: int
+    """The run's step count so far."""
     expert_share: float = 0.0
     cut: int | None = None
     restart: bool = False
@@ -49,10 +51,12 @@ class JournalRunner(SingleAgentEnvRunner):
         journal, seed = self.journal, stream(request.seed, self.worker_index or 0)
         journal.rng, journal.cut = np.random.default_rng(seed), request.cut
         journal.expert_share = request.expert_share
+        journal.row["round"], journal.row["runner"] = request.round, self.worker_index or 0
         # For environments, and parts of RLlib, that draw from the global generators.
         random.seed(seed)
         np.random.seed(seed)
         restart = request.restart and bool(journal.seeded and not journal.at_episode_end)
+        restart, journal.was_lent = restart or journal.was_lent, False
         try:
             with computing(seed, threads=1, bfloat16=False), torch.inference_mode():
                 episodes = self.sample(num_timesteps=request.steps, force_reset=restart)

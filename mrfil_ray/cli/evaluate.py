@@ -22,7 +22,7 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a policy's return and score. A run brings its own environment."""
+    """Measure a policy's success rate, return and score. A run brings its own environment."""
     from mrfil_ray.cli.terminal import chatter_to, result
     from mrfil_ray.runs.stage import measure, stage_for
 
@@ -32,7 +32,8 @@ def evaluate(
         if as_json:
             out.print(json.dumps(found))
             return
-        out.print(f"{result(found['score'], found['mean_return'])} over {episodes} episodes")
+        names = ("score", "mean_return", "success_rate", "success_interval")
+        out.print(f"{result(*(found[name] for name in names))} over {episodes} episodes")
         out.print(
             "Returns: "
             + ", ".join(f"{value:.5g}" for value in found["returns"] if value is not None)

@@ -7,10 +7,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from mrfil_ray.cli.terminal import chatter_to, result
+from mrfil_ray.cli.terminal import chatter_to, result, warnings_to
 from mrfil_ray.errors import RunError
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.health import recent_outcomes
 from mrfil_ray.runs.plan import Plan
+from mrfil_ray.runs.run import Run
 
 PHASES = {
     "starting": "Starting Ray",
@@ -27,22 +29,24 @@ def announce(out: Console, plan: Plan) -> None:
     for finding in plan.findings:
         out.print(f"{finding.level.capitalize()}: {finding.text}")
     episodes, most = plan.evaluation_episodes(), plan.most_evaluation_steps()
+    choosing = plan.most_choice_steps()
+    parts = f" ({episodes} episodes to measure, {choosing:,} steps to choose)" if choosing else ""
     out.print(
         f"{settings.algo} on {settings.task or settings.env}, seed {settings.seed}: "
-        f"{settings.steps:,} steps to learn and at most {most:,} to evaluate "
-        f"({episodes} episodes), {settings.steps + most:,} in all."
+        f"{settings.steps:,} steps to learn and at most {most:,} to evaluate{parts}, "
+        f"{settings.steps + most:,} in all."
     )
 
 
 class Bar:
-    """One bar per phase. Off a terminal, a line per phase."""
+    """One bar per phase. Off a terminal, a line per phase and per tenth of the steps."""
 
     def __init__(self, out: Console, steps: int) -> None:
         columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[done]}")
         self.progress = Progress(
             *columns,
             TimeRemainingColumn(),
-            TextColumn("left"),
+            TextColumn("left  {task.fields[recent]}", markup=False),
             console=out,
             transient=True,
             refresh_per_second=4,
@@ -51,7 +55,8 @@ class Bar:
             redirect_stderr=False,
         )
         self.out, self.steps, self.phase = out, steps, ""
-        self.task = self.progress.add_task("", total=1, done="")
+        self.task = self.progress.add_task("", total=1, done="", recent="")
+        self.printed, self.health = 0, None
 
     def on_progress(self, phase: str, share: float) -> None:
         if phase not in PHASES:
@@ -66,16 +71,40 @@ class Bar:
         )
         self.progress.update(self.task, completed=share, description=PHASES[phase], done=done)
 
-    def on_result(self, row: dict[str, Any]) -> None:
+    def on_result(self, row: dict[str, Any], run: Run) -> None:
+        steps, recent = row["env_steps"], recent_outcomes(run.history)
+        self.progress.update(self.task, recent=recent)
+        if recent and not self.out.is_terminal and steps - self.printed >= self.steps / 10:
+            self.printed = steps
+            self.out.print(f"{steps:>9,} steps  {recent}")
         if "evaluation" in row:
-            now = result(row["score"], row["eval_return"])
-            self.out.print(f"{row['env_steps']:>9,} steps  {now}  falls {row['falls']}")
+            interval = row["success_low"], row["success_high"]
+            now = result(row["score"], row["eval_return"], row["success_rate"], interval)
+            self.out.print(f"{steps:>9,} steps  evaluation: {now}  falls {row['falls']}")
+        if row["health"] != self.health:
+            detail = run.summary["health_detail"]
+            self.out.print(
+                f"Warning: {detail}" if detail else f"The run is no longer {self.health}."
+            )
+        self.health = row["health"]
 
 
 def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:
-    lines = {"Result": result(summary["score"], summary["final_return"])}
-    if summary["bc_return"] is not None:
-        lines["BC alone"] = result(summary["bc_score"], summary["bc_return"])
+    def figures(prefix: str, name_of_return: str = "") -> str:
+        names = ("score", "return", "success_rate", "success_interval")
+        score, mean, *successes = (summary.get(prefix + name) for name in names)
+        return result(score, summary.get(name_of_return, mean), *successes)
+
+    chosen, last = summary["chosen"], summary["env_steps"]
+    which = {"bc": "the clone", last: "the last policy"}.get(chosen, f"the policy of step {chosen}")
+    lines = {"Policy": f"{folder.path / 'policy.onnx'} is {which}"} if chosen is not None else {}
+    if evidence := summary["choice"].get("evidence"):
+        lines["Why"] = f"\n{'':16}".join(evidence)
+    lines["Result"] = figures("chosen_")
+    if chosen != last and last:
+        lines["Last policy"] = figures("", "final_return")
+    if (folder.path / "bc.onnx").exists():
+        lines["BC alone"] = figures("bc_")
     if summary["demos_return"] is not None:
         lines["Demonstrations"] = result(None, summary["demos_return"])
     lost = f", {summary['lost_steps']:,} lost" if summary["lost_steps"] else ""
@@ -91,7 +120,10 @@ def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:
             f"{gap['gap']:.1f} in m0; the paper's bound is {gap['bound']:,.0f}"
         )
     lines |= {"Falls": summary["falls"], "Time": f"{summary['wall_s']:.0f} s"}
-    lines["Policy"] = str(folder.path / "policy.onnx")
+    if summary["goal_reached"]:
+        lines["Goal"] = "The success rate was shown, so the run stopped early."
+    if summary["health_detail"]:
+        lines["Warning"] = summary["health_detail"]
     out.print()
     for name, text in lines.items():
         out.print(f"{name:<16}{text}")
@@ -105,7 +137,7 @@ def resume_command(folder: RunFolder) -> str:
 
 def watch_run(folder: RunFolder, plan: Plan, began: float) -> dict[str, Any]:
     log = folder.path / "ray.log"
-    with chatter_to(log) as out:
+    with chatter_to(log) as out, warnings_to(out):
         announce(out, plan)
         bar = Bar(out, plan.settings.steps)
         with bar.progress:

@@ -1,10 +1,11 @@
 """What commands print, and keeping everything else off the terminal."""
 
+import logging
 import math
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -49,8 +50,34 @@ def figure(value: Any, digits: int = 0) -> str:
     return "" if value is None or math.isnan(value) else f"{value:,.{digits}f}"
 
 
-def result(score: float | None, mean_return: float | None) -> str:
-    if not figure(mean_return):
-        return "not evaluated"
-    text = f"return {figure(mean_return, 1 if abs(mean_return or 0) > 10 else 3)}"
-    return f"score {figure(score, 2)} ({text})" if figure(score) else text
+def result(
+    score: float | None,
+    mean_return: float | None,
+    rate: float | None = None,
+    interval: Sequence[float] | None = None,
+) -> str:
+    """As in "success 0.67 (0.21 to 0.94), score 0.80 (return 2,672.0)"."""
+    parts = []
+    if figure(rate) and interval:
+        parts.append(f"success {rate:.2f} ({interval[0]:.2f} to {interval[1]:.2f})")
+    if figure(mean_return):
+        text = f"return {figure(mean_return, 1 if abs(mean_return or 0) > 10 else 3)}"
+        parts.append(f"score {figure(score, 2)} ({text})" if figure(score) else text)
+    return ", ".join(parts) or "not measured"
+
+
+@contextmanager
+def warnings_to(out: Console) -> Iterator[None]:
+    """Show the warnings that this package logs, which would otherwise go with the chatter."""
+
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            with suppress(OSError):  # The terminal may be gone.
+                out.print(f"Warning: {record.getMessage()}")
+
+    logger = logging.getLogger("mrfil_ray")
+    logger.addHandler(handler := Shown(logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

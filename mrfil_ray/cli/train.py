@@ -24,6 +24,7 @@ def train(
     steps: Annotated[int | None, setting("steps", "N", "Default: 25,000 for mrfil.")] = None,
     seed: Annotated[int | None, setting("seed", "N")] = None,
     eval_episodes: Annotated[int | None, setting("eval_episodes", "N")] = None,
+    until_success: Annotated[float | None, setting("until_success", "RATE")] = None,
     sets: options.Set = None,
     resume: options.Resume = False,
 ) -> None:
@@ -47,6 +48,7 @@ def train(
         steps=steps,
         seed=seed,
         eval_episodes=eval_episodes,
+        until_success=until_success,
     )
     folder = RunFolder(out)
     if watch_run(folder, open_run(folder, given, resume), began)["status"] != "finished":

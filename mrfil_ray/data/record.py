@@ -21,7 +21,7 @@ PILOT = 4
 def episodes(env: FlatEnv, policy: Policy, count: int, seed: int) -> Iterator[Episode]:
     """With actions as the environment took them, inside its bounds."""
     for start in np.random.default_rng(seed).choice(EVALUATION_SEED, count, replace=False):
-        seen, actions, rewards, terminated = rollout(env, policy, int(start))
+        seen, actions, rewards, terminated, _ = rollout(env, policy, int(start))
         taken = np.clip(actions, env.env_spec.low, env.env_spec.high)
         known = np.array(rewards) if np.isfinite(rewards).all() else None
         yield Episode(np.array(seen), taken, known, terminated)

@@ -8,8 +8,9 @@ from typing import Any
 
 from mrfil_ray import algorithms
 from mrfil_ray.agents.methods import METHODS
-from mrfil_ray.errors import Interrupted
+from mrfil_ray.experiments.hangs import ending_hangs
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.run import Run
 
 
 def build(folder: RunFolder, **changes: Any) -> Any:
@@ -42,7 +43,7 @@ def train(
     folder: RunFolder,
     began: float,
     on_progress: Callable[[str, float], None],
-    on_result: Callable[[dict[str, Any]], None],
+    on_result: Callable[[dict[str, Any], Run], None],
 ) -> dict[str, Any]:
     """Returns the run's summary, whether it finished or was interrupted.
 
@@ -52,12 +53,12 @@ def train(
     algo = build(folder)
     algo.state.wall_s += before
     algo.on_progress = on_progress
-    with stopping_gently(algo.interrupt):
+    with stopping_gently(algo.interrupt), ending_hangs(algo.leave):
         try:
-            with suppress(Interrupted):
+            with suppress(KeyboardInterrupt):
                 while not algo.finished:
-                    on_result(algo.train())
+                    on_result(algo.train(), algo.run)
                     algo.check_stopping()
         finally:
             algo.stop()
-    return dict(algo.summary)
+    return dict(algo.run.summary)

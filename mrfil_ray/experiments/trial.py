@@ -14,8 +14,8 @@ from mrfil_ray.errors import RunError, UserError
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.train import build
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.journal import LOST_TALLY
 from mrfil_ray.runs.opening import locked
-from mrfil_ray.runs.state import LOST_TALLY
 
 SHOWN = ("phase", "env_steps", "score", "eval_return", "falls", "done")
 IN_FLIGHT = "in_flight"

@@ -11,6 +11,7 @@ import onnxruntime
 from gymnasium import spaces
 
 from mrfil_ray.envs import FlatEnv
+from mrfil_ray.envs.calls import guarded
 from mrfil_ray.errors import UserError
 
 Policy = Callable[[np.ndarray, int], np.ndarray]
@@ -88,14 +89,15 @@ def from_function(name: str, env: FlatEnv) -> Policy:
     """The function is handed observations as the environment gives them."""
     try:
         function: Any = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, ValueError, SystemExit) as error:
         raise UserError(f"Cannot load the policy '{name}': {error}.") from None
     if not callable(function):
         raise UserError(f"'{name}' is not a function.")
     space, size = env.env.observation_space, len(env.env_spec.low)
 
     def policy(observation: np.ndarray, step: int) -> np.ndarray:
-        action = np.asarray(function(spaces.unflatten(space, observation.copy())), np.float32)
+        seen = spaces.unflatten(space, observation.copy())
+        action = np.asarray(guarded("policy", "function", function, seen), np.float32)
         if action.size != size:
             raise UserError(f"'{name}' gave {action.size} numbers. The environment takes {size}.")
         return action.ravel()

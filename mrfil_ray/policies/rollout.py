@@ -11,6 +11,8 @@ from mrfil_ray.policies.load import Policy
 
 EVALUATION_SEED = 2**31
 """Training and recording seed their environments below this, so no start state is shared."""
+CHOICE_SEED = EVALUATION_SEED + 2**30
+"""Episodes that choose a policy start from here, apart from those that measure it."""
 
 
 class Rollout(NamedTuple):
@@ -18,6 +20,8 @@ class Rollout(NamedTuple):
     actions: list[np.ndarray]
     rewards: list[float]
     terminated: bool
+    success: bool | None
+    """None where the environment told no outcome."""
 
 
 def rollout(
@@ -32,15 +36,12 @@ def rollout(
         rewards.append(reward)
         if after_step:
             after_step()
-    return Rollout(observations, actions, rewards, terminated)
+    return Rollout(observations, actions, rewards, terminated, env.success)
 
 
-def returns(
-    env: FlatEnv, policy: Policy, episodes: int, after_step: Callable[[], None] | None = None
-) -> list[float]:
-    """Of evaluation episodes, which start from the same states every time."""
-    seeds = range(EVALUATION_SEED, EVALUATION_SEED + episodes)
-    return [sum(rollout(env, policy, seed, after_step).rewards) for seed in seeds]
+def evaluation_seeds(episodes: int) -> range:
+    """Evaluation episodes start from the same states every time."""
+    return range(EVALUATION_SEED, EVALUATION_SEED + episodes)
 
 
 @dataclass(frozen=True)

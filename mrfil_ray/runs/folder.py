@@ -1,5 +1,6 @@
 """A run's folder: config.yaml, the stored demonstrations and checkpoints."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -15,7 +16,7 @@ import numpy as np
 import yaml
 
 from mrfil_ray import files
-from mrfil_ray.agents.methods import method, resolve
+from mrfil_ray.agents.methods import resolve
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.data.episodes import Episodes
@@ -23,22 +24,20 @@ from mrfil_ray.envs import EnvRecipe, EnvSpec
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import Plan
 
-FORMAT_VERSION = 3
-ADDED = {
-    "actor_optimiser": "adam",
-    "critic_activation": "relu",
-    "bc_trust_steps": 0,
-    "full_effort_steps": 0,
-    "branches": 64,
-    "ensemble_discord": 0.0,
-    "balanced_variance": False,
-    "bc_hold": 0.0,
-}
-"""Settings that an earlier version lacked, with the values that it behaved by."""
+FORMAT_VERSION = 4
+OLDEST_FORMAT = 3
 KEPT_CHECKPOINTS = 2
 PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 BOUNDS = ("observation_low", "observation_high", "low", "high")
-FACTS = ("format_version", "demos_digest", "demos_return", "demos_copy", "environment", "versions")
+FACTS = (
+    "format_version",
+    "demos_digest",
+    "demos_return",
+    "demos_copy",
+    "environment",
+    "earlier_env_args",
+    "versions",
+)
 """The keys of config.yaml that are no settings."""
 DEMOS = "demonstrations"
 
@@ -50,13 +49,26 @@ def versions() -> dict[str, str]:
 
 def plain(values: Any) -> Any:
     """As YAML and JSON can hold it. An object from Python leaves only its type's name."""
+    if hasattr(values, "tolist"):
+        return plain(values.tolist())
+    if isinstance(values, dict):
+        return {
+            key if isinstance(key, int) else str(key): plain(value) for key, value in values.items()
+        }
+    if isinstance(values, list | tuple):
+        return [plain(value) for value in values]
+    if values is None or isinstance(values, str | int | float):
+        return json.loads(json.dumps(values))  # Without its subclass, such as an enum.
+    return f"<{type(values).__name__} from Python>"
 
-    def stand_in(value: Any) -> Any:
-        return (
-            value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__} from Python>"
-        )
 
-    return json.loads(json.dumps(values, default=stand_in))
+def store_name(demos: Demonstrations) -> str:
+    """The digest covers the transitions, and two recordings may differ in all else."""
+    digest = hashlib.sha256(demos.digest.encode())
+    for name, array in demos.episodes.arrays().items():
+        if name not in ROWS:
+            digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,7 @@ class RunFolder:
     def create(self, plan: Plan, demos: Demonstrations | None, shared: Path | None = None) -> None:
         """`shared` is where a sweep keeps the demonstrations of all its trials."""
         self.check_free()
-        store = shared / demos.digest[:16] if shared and demos else self.path / DEMOS
+        store = shared / store_name(demos) if shared and demos else self.path / DEMOS
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if demos:
@@ -107,6 +119,7 @@ class RunFolder:
                 "time_limit": plan.recipe.time_limit,
                 "noise": plan.recipe.noise,
             },
+            "earlier_env_args": plan.earlier_env_args,
             "versions": versions(),
         }
         text = yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None)
@@ -120,12 +133,10 @@ class RunFolder:
             found = config["format_version"]
         except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.path / 'config.yaml'} is damaged ({error}).") from None
-        if found in range(1, FORMAT_VERSION):
-            fields = method(config.get("algo")).settings.model_fields
-            return {name: value for name, value in ADDED.items() if name in fields} | config
-        if found != FORMAT_VERSION:
+        if found not in range(OLDEST_FORMAT, FORMAT_VERSION + 1):
             raise UserError(
-                f"{self.path} has format version {found}. Upgrade mrfil-ray to open it."
+                f"{self.path} has format version {found}, and this release opens versions "
+                f"{OLDEST_FORMAT} to {FORMAT_VERSION}. For a later one, upgrade mrfil-ray."
             )
         return config
 
@@ -138,9 +149,20 @@ class RunFolder:
             low, high, actions[0], actions[1], facts["layout"], facts["own_time_limit"]
         )
         recipe = EnvRecipe(
-            str(settings.env), settings.env_args, facts["time_limit"], facts["noise"]
+            str(settings.env),
+            settings.env_args,
+            facts["time_limit"],
+            facts["noise"],
+            expected=env_spec,
         )
-        return Plan(settings, recipe, env_spec, config["demos_digest"], config["demos_return"])
+        return Plan(
+            settings,
+            recipe,
+            env_spec,
+            config["demos_digest"],
+            config["demos_return"],
+            config.get("earlier_env_args", []),
+        )
 
     def demos_folder(self) -> Path | None:
         copy = self.config()["demos_copy"]
@@ -160,7 +182,8 @@ class RunFolder:
     def checkpoints(self) -> list[Path]:
         return sorted((self.path / "checkpoints").glob("[0-9]*.npz"))
 
-    def save_checkpoint(self, number: int, arrays: Mapping[str, Any]) -> None:
+    def save_checkpoint(self, arrays: Mapping[str, Any]) -> None:
+        number = max((int(path.stem) + 1 for path in self.checkpoints()), default=0)
         with files.replacing(self.path / "checkpoints" / f"{number:06d}.npz") as file:
             np.savez(file, **arrays)
         for old in self.checkpoints()[:-KEPT_CHECKPOINTS]:

@@ -1,20 +1,31 @@
-"""The record of every real step, written as it is taken."""
+"""The files that hold every real step of a run."""
 
 import itertools
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import gymnasium as gym
 import numpy as np
 
-from mrfil_ray.data.episodes import Episodes, Outcome, Source
-from mrfil_ray.errors import Interrupted
-from mrfil_ray.policies.load import load_policy
+from mrfil_ray import files
+from mrfil_ray.data.episodes import Outcome, Source
 from mrfil_ray.runs.plan import Plan
 
 SEGMENT_ROWS = 10_000
+EVALUATION_TALLY, LOST_TALLY = "evaluation.tally", "lost.tally"
+"""Files that grow by a byte per step, so that a kill loses none of the count."""
+NOTE = np.dtype(
+    [
+        ("round", "<i8"),  # The run's step count when the step was requested.
+        ("runner", "<i2"),
+        ("source", "u1"),
+        ("outcome", "i1"),  # On an episode's last step.
+        ("whole", "?"),  # The episode ended here, and the run did not cut it short.
+    ]
+)
+"""What NAME.notes holds of each row in NAME.bin."""
+NO_NOTE = np.array((0, 0, Source.LEARNER, Outcome.UNKNOWN, False), NOTE)
 
 
 def row_type(plan: Plan) -> np.dtype[np.void]:
@@ -38,26 +49,52 @@ def segments(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.bin"))
 
 
+def noted_type(row: np.dtype[np.void]) -> np.dtype[np.void]:
+    return np.dtype(row.descr + NOTE.descr)
+
+
 def read_rows(folder: Path, plan: Plan) -> np.ndarray:
+    """Every whole row with its note, in the order in which they are learned from."""
     kind = row_type(plan)
-    parts = [np.fromfile(p, kind, p.stat().st_size // kind.itemsize) for p in segments(folder)]
-    return np.concatenate([np.empty(0, kind), *parts])
+    parts = [np.empty(0, noted_type(kind)), *(read_segment(p, kind) for p in segments(folder))]
+    rows = np.concatenate(parts)
+    order = np.lexsort((rows["runner"], rows["round"]))
+    return rows if (np.diff(order) > 0).all() else rows[order]
 
 
-def episodes_of(rows: np.ndarray) -> Episodes:
-    return Episodes(
-        rows["observation"],
-        rows["action"],
-        rows["next_observation"],
-        rows["terminal"],
-        rows["timeout"],
-        episode=np.cumsum(rows["step"] == 0),
-        time=rows["step"],
-        source=np.full(len(rows), Source.LEARNER),
-        outcome=np.full(len(rows), Outcome.UNKNOWN),
-        rewards=rows["reward"],
-        labels=rows["label"] if rows["label"].size else None,
-    )
+def read_segment(path: Path, kind: np.dtype[np.void]) -> np.ndarray:
+    """Format 3 kept no notes, and a file may have lost its last ones."""
+
+    def whole(file: Path, of: np.dtype[np.void]) -> np.ndarray:
+        size = file.stat().st_size if file.exists() else 0
+        return np.fromfile(file, of, size // of.itemsize) if size else np.empty(0, of)
+
+    stored = whole(path, kind)
+    notes = whole(path.with_suffix(".notes"), NOTE)[: len(stored)]
+    rows = np.empty(len(stored), noted_type(kind))
+    rows[names(kind)], rows[names(NOTE)] = stored, NO_NOTE
+    rows[names(NOTE)][: len(notes)] = notes
+    if len(notes):
+        rows[["round", "runner"]][len(notes) :] = notes[["round", "runner"]][-1]
+    return rows
+
+
+def add_segment(folder: Path, plan: Plan, rows: np.ndarray) -> None:
+    """Steps that another copy of the run took."""
+    path = folder / f"{len(segments(folder)):06d}.bin"
+    for file, kind in ((path.with_suffix(".notes"), NOTE), (path, row_type(plan))):
+        files.write(file, rows[names(kind)].astype(kind).tobytes())
+
+
+def names(kind: np.dtype[np.void]) -> list[str]:
+    return list(kind.names or ())
+
+
+def lacks_segments(folder: Path) -> bool:
+    """Whether whole files are gone, as after a copy that did not finish."""
+    found = segments(folder)
+    last = max((int(path.stem) for path in [*found, *folder.glob("*.notes")]), default=0)
+    return len(found) <= last
 
 
 def count_rows(folder: Path, plan: Plan) -> tuple[int, int]:
@@ -66,78 +103,60 @@ def count_rows(folder: Path, plan: Plan) -> tuple[int, int]:
     return sum(whole for whole, _ in counts), sum(rest > 0 for _, rest in counts)
 
 
+def ends_torn(folder: Path, plan: Plan) -> bool:
+    return segments(folder)[-1].stat().st_size % row_type(plan).itemsize > 0
+
+
+def tally(folder: Path, name: str) -> int:
+    return (folder / name).stat().st_size if (folder / name).exists() else 0
+
+
+def add_to_tally(folder: Path, name: str, steps: int) -> None:
+    with (folder / name).open("ab") as file:
+        file.write(b"." * steps)
+
+
 def flush_to_disk(folder: Path) -> None:
     for path in segments(folder)[-8:]:
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+        for part in folder.glob(f"{path.stem}.*"):
+            with part.open("rb") as file:
+                os.fsync(file.fileno())
 
 
-class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
-    """The training environment. Half of each row is written before its step, and half after."""
+class JournalWriter:
+    """Half of each row is written before its step, and half after, so a lost step shows."""
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
-        self.flat = plan.recipe.make()
-        super().__init__(self.flat)
-        self.folder, self.row = folder, np.zeros((), row_type(plan))
-        self.before = self.row.dtype.fields["next_observation"][1]  # type: ignore[index]
-        self.expert = load_policy(plan.settings.expert, self.flat) if plan.label_size else None  # type: ignore[attr-defined]
-        self.file: BinaryIO | None = None
-        self.rows: list[bytes] = []
-        self.rng: np.random.Generator = np.random.default_rng()
-        self.seeded = self.stopping = self.at_episode_end = False
-        self.expert_share = 0.0
-        """How often the expert's action is taken in place of the learner's."""
-        self.cut: int | None = None
-        """A step number after which episodes are cut off."""
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.folder, self.kind = folder, row_type(plan)
+        self.half = self.kind.fields["next_observation"][1]  # type: ignore[index]
+        self.files: list[BinaryIO] = []
+        self.written = SEGMENT_ROWS
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        seed, self.seeded = None if self.seeded else int(self.rng.integers(2**31)), True
-        self.observation = self.env.reset(seed=seed)[0]
-        return self.observation, {}
-
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self.stopping:
-            raise Interrupted
-        row, number = self.row, self.flat.elapsed
-        if self.expert:
-            label = self.expert(self.observation, number)
-            row["label"] = label = label.clip(self.flat.env_spec.low, self.flat.env_spec.high)
-            action = label if self.rng.random() < self.expert_share else action
-        row["observation"], row["action"], row["step"] = self.observation, action, number
-        self.append(row.tobytes()[: self.before])
-        self.observation, reward, terminated, truncated, _ = self.flat.step(action)
-        truncated = not terminated and (truncated or number == self.cut)
-        row["next_observation"], row["reward"] = self.observation, reward
-        row["terminal"], row["timeout"] = terminated, truncated
-        self.rows.append(row.tobytes())
-        self.append(self.rows[-1][self.before :])
-        self.at_episode_end = terminated or truncated
-        return self.observation, reward, terminated, truncated, {}
-
-    def append(self, data: bytes) -> None:
-        if self.file is None or self.file.tell() == SEGMENT_ROWS * self.row.itemsize:
+    def begin(self, row: np.ndarray) -> None:
+        if self.written == SEGMENT_ROWS:
             self.open_segment()
-        assert self.file
-        self.file.write(data)
-        self.file.flush()
+        self.append(0, row.tobytes()[: self.half])
+
+    def finish(self, row: np.ndarray) -> None:
+        self.append(1, row.tobytes()[self.kind.itemsize :])
+        self.append(0, row.tobytes()[self.half : self.kind.itemsize])
+        self.written += 1
+
+    def append(self, file: int, data: bytes) -> None:
+        self.files[file].write(data)
+        self.files[file].flush()
 
     def open_segment(self) -> None:
         """Never an old file: its last row may be torn."""
-        if self.file:
-            self.file.close()
+        self.close()
         self.folder.mkdir(exist_ok=True)
         for number in itertools.count(len(segments(self.folder))):
             with suppress(FileExistsError):  # Another env runner of this run took the name.
-                self.file = (self.folder / f"{number:06d}.bin").open("xb")
+                path = self.folder / f"{number:06d}.bin"
+                self.files = [path.open("xb"), path.with_suffix(".notes").open("wb")]
+                self.written = 0
                 return
 
-    def drain(self) -> np.ndarray:
-        rows, self.rows = self.rows, []
-        return np.frombuffer(b"".join(rows), self.row.dtype)
-
     def close(self) -> None:
-        super().close()
-        if self.file:
-            self.file.close()
+        for file in self.files:
+            file.close()

@@ -14,12 +14,12 @@ from mrfil_ray.settings import RunSettings
 
 Row = dict[str, Any]
 ALWAYS = ("iteration", "phase", "env_steps", "wall_s", "falls", "episodes", "eval_return", "score")
-RESULTS = ("score", "eval_return", "train_return", "falls", "episodes")
-REWARD = ("reward", "variance", "threshold", "discriminator", "ipm", "bonus")
+RESULTS = ("score", "eval_return", "success_", "train_", "falls", "episodes")
+REWARD = ("reward", "standing", "variance", "threshold", "discriminator", "ipm", "bonus")
 
 
 def tag(name: str) -> str:
-    if name in RESULTS:
+    if name.startswith(RESULTS):
         return f"1_result/{name}"
     if name.startswith(REWARD):
         return f"2_reward/{name}"
@@ -47,7 +47,7 @@ class ProgressLog:
             k: v if isinstance(v, int | float) else str(v) for k, v in settings if v is not None
         }
         for summary in hparams(
-            values, {tag(name): 0 for name in ("score", "eval_return", "falls")}
+            values, {tag(name): 0 for name in ("score", "eval_return", "success_rate", "falls")}
         )[:2]:
             self.events.file_writer.add_summary(summary)
 
@@ -70,7 +70,7 @@ class ProgressLog:
             with self.path.open("a") as file:
                 file.write(self.lines(self.rows[-1:], header=False))
         for name, value in row.items():
-            if name not in ALWAYS[:3] and value is not None and math.isfinite(value):
+            if name not in ALWAYS[:3] and isinstance(value, int | float) and math.isfinite(value):
                 self.events.add_scalar(tag(name), value, row["env_steps"])
         self.events.flush()
 

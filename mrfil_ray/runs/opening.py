@@ -16,6 +16,9 @@ MAY_CHANGE = (
     "steps",
     "eval_episodes",
     "eval_every",
+    "choice_steps",
+    "until_success",
+    "trust_demos",
     "expert_return",
     "random_return",
     "report_every",
@@ -74,14 +77,14 @@ def resumed(
     }
     settings, source, factory = split_given({"algo": old["algo"], **given})
     new = plain(settings.model_dump())
-    for name in given.keys() - {*MAY_CHANGE, "demos"}:
+    for name in given.keys() - {*MAY_CHANGE, "demos", "env_args"}:
         if new[name] is not None and new[name] != old.get(name):
             raise UserError(
                 f"The run in {folder.path} has {name}={old.get(name)}, not {new[name]}. "
                 "Resume it as it was, or start another with a new --out."
             )
     plan = folder.plan({name: new[name] for name in given if name in MAY_CHANGE})
-    args = settings.env_args if "env_args" in given else plan.recipe.args
+    args = plan.recipe.args | (given.get("env_args") or {})
     plan = replace(plan, recipe=replace(plan.recipe, args=args, factory=factory))
     if factory is None and " from Python>" in f"{old['env']}{args}":
         raise UserError(f"The environment of {folder.path} was given from Python. Give it again.")
@@ -94,6 +97,24 @@ def resumed(
             )
     if (taken := count_rows(folder.transitions, plan)[0]) > plan.settings.steps:
         raise UserError(f"The run has taken {taken:,} steps already, more than --steps.")
+    if plain(args) != old["env_args"]:
+        plan = with_changed_args(plan, taken, given)
     if plan.settings != stored.settings or folder.config()["format_version"] != FORMAT_VERSION:
         folder.write_plan(plan, folder.config()["demos_copy"])
     return plan
+
+
+def with_changed_args(plan: Plan, taken: int, given: Mapping[str, Any]) -> Plan:
+    """The recipe has the new arguments, such as a renamed port. They may not change the spaces."""
+    with plan.recipe.make() as env:
+        env_spec = env.env_spec
+    changes: dict[str, Any] = {"env_args": plan.recipe.args}
+    if plan.settings.task and "expert_return" not in given:  # They were another environment's.
+        changes |= {"expert_return": None, "random_return": None}
+    earlier = {"until_step": taken, "env_args": plan.settings.env_args}
+    return replace(
+        plan,
+        settings=plan.settings.model_copy(update=changes),
+        env_spec=env_spec,
+        earlier_env_args=[*plan.earlier_env_args, earlier],
+    )

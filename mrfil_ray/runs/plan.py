@@ -12,14 +12,17 @@ from mrfil_ray.data.behaviour import ends_in_success
 from mrfil_ray.data.findings import Finding, load_for
 from mrfil_ray.data.record import spread_of
 from mrfil_ray.envs import EnvRecipe, EnvSpec
-from mrfil_ray.envs.make import DEFAULT_TIME_LIMIT
+from mrfil_ray.envs.flat import DEFAULT_TIME_LIMIT
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import Reference
+from mrfil_ray.runs.outcomes import most_episodes_to_show
 from mrfil_ray.settings import DemoOptions, RunSettings
 from mrfil_ray.tasks import task_demos, with_task
 
 EVAL_EVERY = 2500
+MOST_CHOICE_EPISODES = 50
+"""That one policy runs to be compared with another."""
 DATA_SETTINGS = (*DemoOptions.model_fields, "task", "env", "env_args", "demos", "max_episode_steps")
 
 
@@ -32,6 +35,8 @@ class Plan:
     env_spec: EnvSpec
     demos_digest: str | None = None
     demos_return: float | None = None
+    earlier_env_args: list[dict[str, Any]] = field(default_factory=list)
+    """Arguments that were changed on resuming, each with the step up to which they held."""
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -53,18 +58,34 @@ class Plan:
             step += settings.eval_every * (1 if done < 10 else done // 4)
         return [*marks, settings.steps]
 
+    @property
+    def time_limit(self) -> int:
+        return self.recipe.time_limit or self.env_spec.time_limit or DEFAULT_TIME_LIMIT
+
     def evaluation_episodes(self) -> int:
-        """In all. BC's policy is evaluated once too, unless it is the first one evaluated."""
+        """Those that measure, in all. The clone and an earlier policy that is chosen add theirs."""
         settings, marks = self.settings, self.evaluations()
         moved = marks[:1] != [0] or getattr(settings, "mbsr_trains_actor", False)
-        clones = getattr(settings, "bc_start", isinstance(settings, CloningSettings))
-        return (len(marks) + bool(clones and moved and self.demos_digest)) * (
-            settings.eval_episodes or 0
+        clones = (
+            isinstance(settings, CloningSettings) and self.demos_digest and settings.algo != "bc"
         )
+        clones = clones and getattr(settings, "bc_start", True)
+        policies = len(marks) + bool(clones and moved) + bool(settings.steps)
+        return policies * (settings.eval_episodes or 0)
+
+    def most_choice_steps(self) -> int:
+        """For the episodes that choose the policy, or test it against `until_success`."""
+        settings, limit = self.settings, self.time_limit
+        if not settings.eval_episodes or settings.algo == "bc":
+            return 0
+        if settings.choice_steps is not None:
+            return settings.choice_steps
+        steps = max(settings.steps, 2 * settings.eval_episodes * limit)
+        tests = most_episodes_to_show(settings.until_success) if settings.until_success else 0
+        return min(steps, 2 * MOST_CHOICE_EPISODES * limit) + tests * limit
 
     def most_evaluation_steps(self) -> int:
-        limit = self.recipe.time_limit or self.env_spec.time_limit or 0
-        return self.evaluation_episodes() * limit
+        return self.evaluation_episodes() * self.time_limit + self.most_choice_steps()
 
 
 @dataclass(frozen=True)
@@ -143,11 +164,26 @@ def prepare(
     if settings.termination == "auto" and material.success:
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
+    findings += unused(settings, given, source)
     if needs == "reward":
         demos = None
     settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
     digest, demos_return = (demos.digest, demos.mean_return) if demos else (None, None)
-    return Plan(settings, recipe, material.env_spec, digest, demos_return, findings), demos
+    recipe = replace(recipe, expected=material.env_spec)
+    return Plan(settings, recipe, material.env_spec, digest, demos_return, [], findings), demos
+
+
+def unused(settings: RunSettings, given: Mapping[str, Any], source: Any) -> list[Finding]:
+    """What was given and will have no effect."""
+    if METHODS[settings.algo].learns_from == "reward" and given.get("demos") is not None:
+        text = (
+            f"{settings.algo} learns from the environment's reward alone, and nothing from "
+            f"{settings.demos}. To learn from demonstrations, leave out --algo."
+        )
+        return [Finding("warning", text)]
+    if source is None and (names := [name for name in DemoOptions.model_fields if name in given]):
+        return [Finding("warning", f"Without --demos, this has no effect: {', '.join(names)}.")]
+    return []
 
 
 def state_noise(settings: RunSettings, material: Material) -> list[float]:

@@ -4,15 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
-from mrfil_ray.policies.rollout import Reference, returns
+from mrfil_ray.policies.rollout import Reference, evaluation_seeds, rollout
 from mrfil_ray.policies.video import filming
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.state import finite_or_none
+from mrfil_ray.runs.outcomes import EpisodeResult, Figures, finite_or_none
 from mrfil_ray.tasks import with_task
 
 
@@ -28,14 +26,13 @@ def stage_for(policy: str, given: dict[str, Any]) -> Stage:
     run = next(
         (f for f in (RunFolder(path), RunFolder(path.parent)) if f.exists and path.exists()), None
     )
-    if run and "task" not in given:
-        plan = run.plan()
-        if given.get("env", plan.recipe.id) == plan.recipe.id:
-            if plan.recipe.id.endswith(" from Python>"):
-                raise UserError("That run's environment was given from Python. Give --env.")
-            args = plan.recipe.args | given.get("env_args", {})
-            reference = plan.reference if args == plan.recipe.args else Reference(None, None)
-            return Stage(replace(plan.recipe, args=args), reference)
+    plan = run.plan() if run else None
+    if plan and "task" not in given and given.get("env", plan.recipe.id) == plan.recipe.id:
+        if plan.recipe.id.endswith(" from Python>"):
+            raise UserError("That run's environment was given from Python. Give --env.")
+        args = plan.recipe.args | given.get("env_args", {})
+        reference = plan.reference if args == plan.recipe.args else Reference(None, None)
+        return Stage(replace(plan.recipe, args=args), reference)
     given = with_task(given)
     if "env" not in given:
         if not path.exists() and ":" not in policy:
@@ -44,15 +41,20 @@ def stage_for(policy: str, given: dict[str, Any]) -> Stage:
             f"'{policy}' does not say which environment it is for. Give --env or --task."
         )
     reference = Reference(given.get("expert_return"), given.get("random_return"))
-    return Stage(EnvRecipe(given["env"], given.get("env_args", {})), reference)
+    expected = plan.env_spec if plan else None
+    return Stage(EnvRecipe(given["env"], given.get("env_args", {}), expected=expected), reference)
 
 
 def measure(policy: str, stage: Stage, episodes: int, video: Path | None = None) -> dict[str, Any]:
     with filming(stage.recipe, video) as (env, after_step):
-        values = returns(env, load_policy(policy, env), episodes, after_step)
-    mean = finite_or_none(float(np.mean(values)))
+        act = load_policy(policy, env)
+        seeds = evaluation_seeds(episodes)
+        results = [EpisodeResult.of(rollout(env, act, seed, after_step)) for seed in seeds]
+    figures = Figures.of(results)
     return {
-        "mean_return": mean,
-        "returns": [finite_or_none(value) for value in values],
-        "score": stage.reference.score(mean),
+        "mean_return": figures.mean_return,
+        "returns": [finite_or_none(result.total_reward) for result in results],
+        "score": stage.reference.score(figures.mean_return),
+        "success_rate": figures.success_rate,
+        "success_interval": figures.success_interval,
     }

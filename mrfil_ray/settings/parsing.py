@@ -54,6 +54,17 @@ Loader.add_implicit_resolver(
 )
 
 
+def as_written(loader: Loader, node: Any) -> Any:
+    """YAML 1.1 would make a date of 2027-01-04, 750 of 12:30 and 10 of a serial number 0012."""
+    if node.tag.endswith("timestamp") or re.search(r":|^0[\d_]+$", node.value):
+        return loader.construct_scalar(node)
+    return yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+
+
+for kind in ("timestamp", "int", "float"):
+    Loader.add_constructor(f"tag:yaml.org,2002:{kind}", as_written)
+
+
 def parse_yaml(text: str | bytes, where: str) -> Any:
     try:
         return yaml.load(text, Loader)

@@ -75,12 +75,16 @@ class RunSettings(DemoOptions):
     """Episodes per evaluation. Default: 10 for a task or a sweep, otherwise 3."""
     eval_every: Count | None = None
     """Steps between evaluations, 0 for only at the end. Default: 2,500 for a task or a sweep."""
+    choice_steps: Count | None = None
+    """The most evaluation steps spent on choosing the policy. Default: about as many as `steps`."""
+    until_success: Share | None = None
+    """Stop as soon as the evidence shows a success rate of at least this."""
     expert_return: float | None = None
     """The return that scores 1."""
     random_return: float | None = None
     """The return that scores 0."""
     termination: Literal["auto", "failure", "success"] = "auto"
-    """What it means when an episode terminates. `auto` reads it from the demonstrations."""
+    """What a termination means where `info` tells no outcome. `auto` asks the demonstrations."""
     max_episode_steps: PositiveInt | None = None
     """A time limit. Default: the environment's, else twice the longest demonstration, or 1,000."""
     state_noise: Amount = 0.0

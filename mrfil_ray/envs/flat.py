@@ -1,0 +1,129 @@
+"""A user's environment behind flat float32 observations and actions."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from mrfil_ray.envs.calls import guarded
+from mrfil_ray.envs.spec import spec_of
+from mrfil_ray.errors import RunError
+
+DEFAULT_TIME_LIMIT = 1000
+
+
+def outcome(so_far: bool | None, info: Mapping[str, Any], terminated: bool) -> bool | None:
+    """An episode's outcome after one more step. A termination without success is a failure.
+
+    Each key is read as its users do: `is_success` must hold at the end (Stable-Baselines3), and
+    `success` at any step (Meta-World).
+    """
+    for key in ("is_success", "success"):
+        if (value := info.get(key)) is not None:
+            now = np.asarray(value, float).item() >= 0.5
+            return now or (key == "success" and bool(so_far) and not terminated)
+    return False if terminated and so_far is not None else so_far
+
+
+class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
+    """Flattens, adds state noise, cuts episodes at a time limit, and stops at a NaN."""
+
+    success: bool | None = None
+    """The present episode's outcome, if the environment has told one."""
+
+    def __init__(
+        self, env: gym.Env[Any, Any], limit: int | None, noise: list[float] | None
+    ) -> None:
+        super().__init__(env)
+        self.env_spec = own = spec_of(env)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (own.states,), np.float32)
+        self.action_space = spaces.Box(own.low, own.high)
+        self.limit = limit or own.time_limit or DEFAULT_TIME_LIMIT
+        self.guessed_limit, self.warned = not (limit or own.time_limit), set[str]()
+        self.noise = None if noise is None else np.array(noise, np.float32)
+        self.rng, self.elapsed, self.closed = np.random.default_rng(), 0, False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        if seed is not None:
+            self.rng = np.random.default_rng([seed, 1])
+        self.elapsed, self.success = 0, None
+        result = guarded("environment", "reset", self.env.reset, seed=seed, options=options)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise RunError("The environment's reset must return (observation, info).")
+        observation, info = result
+        return self.observe(observation), info
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not np.isfinite(action).all():
+            raise RunError("The policy gave an action that is NaN or infinite. It was not taken.")
+        space: Any = self.env.action_space
+        action = action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
+        result = guarded("environment", "step", self.env.step, action)
+        self.elapsed += 1
+        try:
+            observation, reward, terminated, truncated, info = result
+            terminated, truncated = bool(terminated), bool(truncated)
+            self.success = outcome(self.success, info or {}, terminated)
+        except (TypeError, ValueError, AttributeError) as error:
+            raise RunError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                f"info), with one truth value in each flag and in info's outcome: {error}"
+            ) from None
+        if self.elapsed >= self.limit and not (terminated or truncated):
+            truncated = True
+            if self.guessed_limit:
+                self.warn_once(
+                    f"The environment has no time limit, so episodes are cut at {self.limit:,} "
+                    "steps. For another, give --env-arg max_episode_steps=N."
+                )
+        return self.observe(observation), self.number(reward), terminated, truncated, info
+
+    def number(self, reward: Any) -> float:
+        """Imitation needs no reward, so one that is no number stops nothing."""
+        try:
+            return 0.0 if reward is None else np.asarray(reward, float).item()
+        except (TypeError, ValueError):
+            self.warn_once(
+                "The environment's reward is not a single number, so no return is reported. To "
+                "have one, combine its parts in a wrapper such as TransformReward."
+            )
+            return np.nan
+
+    def warn_once(self, text: str) -> None:
+        if text not in self.warned:
+            self.warned.add(text)
+            logging.getLogger(__name__).warning(text)
+
+    def observe(self, observation: Any) -> np.ndarray:
+        try:
+            if self.env_spec.layout:
+                observation = spaces.flatten(self.env.observation_space, observation)
+            flat = np.array(observation, np.float32).ravel()
+        except (TypeError, ValueError, KeyError, IndexError) as error:
+            raise RunError(
+                "The environment gave an observation that does not fit its observation_space "
+                f"({type(error).__name__}: {error})."
+            ) from None
+        if len(flat) != self.env_spec.states:
+            raise RunError(
+                f"The environment gave {len(flat)} numbers, but its observation_space "
+                f"declares {self.env_spec.states}."
+            )
+        if not np.isfinite(flat).all():
+            raise RunError(
+                f"The environment gave a NaN or infinite observation at step {self.elapsed} "
+                f"of an episode, in column {np.argmin(np.isfinite(flat))}."
+            )
+        if self.noise is not None:
+            flat += self.noise * self.rng.standard_normal(len(flat), np.float32)
+        return flat
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            guarded("environment", "close", super().close)

@@ -1,0 +1,83 @@
+"""Whether a run is getting worse or has stalled, by its training episodes."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from mrfil_ray.runs.evidence import SURE, chance_better
+from mrfil_ray.runs.history import History
+from mrfil_ray.runs.outcomes import Figures
+
+CHANGE = 0.1
+"""The least change that counts, as a share of the values' size."""
+SHORTFALL = {"outcomes": 0.25, "return": 0.25, "distance": 0.5}
+"""How far below the demonstrator a level run must be to have stalled. Training explores."""
+PATIENCE = 2000
+WORDS = {
+    "outcomes": "successes",
+    "return": "mean return",
+    "distance": "distance from the demonstrations",
+}
+
+
+class Health(NamedTuple):
+    word: Literal["worsening", "stalled"]
+    text: str
+
+
+def recent_results(history: History, metrics: Mapping[str, float]) -> dict[str, float]:
+    """The recent success rate and, among `metrics`, a standing that outcomes don't belie.
+
+    A learner can earn the expert's reward without finishing, so `standing` is held down to the
+    share of recent episodes that neither failed nor fell.
+    """
+    recent, told = history.recent(), history.tells_outcomes
+    sound = [bool(r.success) if told else not history.fell(r, told) for r in recent]
+    share = sum(sound) / len(sound) if sound else 1.0
+    found = {"train_success_rate": share} if told and recent else {}
+    return found | ({"standing": min(metrics["standing"], share)} if "standing" in metrics else {})
+
+
+def recent_outcomes(history: History) -> str:
+    """As in "last 20 episodes: 12 succeeded, 1 fell"."""
+    if not (recent := history.recent()):
+        return ""
+    figures = Figures.of(recent, history.tells_outcomes)
+    parts = [] if figures.successes is None else [f"{figures.successes} succeeded"]
+    parts.append(f"{sum(history.fell(r, history.tells_outcomes) for r in recent)} fell")
+    if (measure := history.measure).name == "return" and figures.mean_return is not None:
+        parts.append(f"return {measure.number(figures.mean_return)}")
+    return f"last {f'{len(recent)} episodes' if recent[1:] else 'episode'}: {', '.join(parts)}"
+
+
+def health(history: History) -> Health | None:
+    now, measure, recent = history.steps, history.measure, history.recent()
+    earlier = {"at first": history.opening()}
+    earlier |= {f"at step {step:,}": history.recent(step) for step in (now // 4, now // 2)}
+    earlier = {
+        when: results
+        for when, results in earlier.items()
+        if len(measure.values(results)) and all(results[-1] is not r for r in recent)
+    }
+    if not earlier or not len(measure.values(recent)):
+        return None
+    scale = measure.scale(r for results in (recent, *earlier.values()) for r in results)
+    size = max(scale.high - scale.low, abs(scale.high))
+    level = measure.values(recent).mean()
+
+    def compared(when: str) -> str:
+        return (
+            f"{WORDS[measure.name]} {measure.describe(recent)} recent episodes, against "
+            f"{measure.describe(earlier[when])} {when}"
+        )
+
+    best = max(earlier, key=lambda when: scale.belief(earlier[when]).mean)
+    drop = measure.values(earlier[best]).mean() - level
+    sure = chance_better(scale.belief(earlier[best]), scale.belief(recent)) >= SURE
+    if sure and drop > CHANGE * size:
+        return Health("worsening", f"The run has got worse: {compared(best)}.")
+    halfway, goal = list(earlier)[-1], measure.demonstrated
+    level_since = level - measure.values(earlier[halfway]).mean() <= CHANGE * size
+    short = goal is None or goal - level > SHORTFALL[measure.name] * size
+    if now >= max(PATIENCE, history.plan.settings.steps / 5) and level_since and short:
+        return Health("stalled", f"The run has stalled: {compared(halfway)}.")
+    return None

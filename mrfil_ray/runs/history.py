@@ -1,0 +1,131 @@
+"""A run's training episodes: the evidence that is already paid for."""
+
+import math
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+
+from mrfil_ray.data.episodes import Episodes, Outcome, Source
+from mrfil_ray.runs.distance import Distance
+from mrfil_ray.runs.evidence import Measure
+from mrfil_ray.runs.outcomes import EpisodeResult
+from mrfil_ray.runs.plan import Plan
+
+WINDOW = 20
+"""The most training episodes that speak for one policy."""
+CLONE_STEPS = 500
+"""Episodes that begin within this many steps still show the clone."""
+
+
+class History:
+    def __init__(self, plan: Plan, demos: Episodes) -> None:
+        self.plan, self.demos = plan, demos
+        self.steps = self.begun = self.ended = self.noticed = self.terminated_untold = (
+            self.failed
+        ) = 0
+        self.open: dict[int, tuple[int, list[np.ndarray]]] = {}
+        """By env runner: the number of its episode under way, and the rows so far."""
+        self.results: list[EpisodeResult] = []
+        """Of whole episodes in which only the learner acted."""
+        self.ends: list[int] = []
+        """The run's step count at the end of each of them."""
+        self.tells_outcomes = self.has_succeeded = False
+        self.returns: set[float] = set()
+        """Two at most: enough to know that they vary."""
+
+    def add(self, rows: np.ndarray) -> Episodes:
+        """The journal's next rows, which come back as episodes."""
+        numbers, outcomes = np.empty(len(rows), int), dict[int, int]()
+        firsts = (rows["step"] == 0) | (np.diff(rows["runner"], prepend=-1) != 0)
+        for start, end in zip(at := np.flatnonzero(firsts), [*at[1:], len(rows)], strict=False):
+            part, runner = rows[start:end], int(rows["runner"][start])
+            if part["step"][0] == 0 or runner not in self.open:
+                self.open[runner], self.begun = (self.begun, []), self.begun + 1
+            numbers[start:end], parts = self.open[runner]
+            parts.append(part)
+            self.steps += len(part)
+            if part["terminal"][-1] or part["timeout"][-1]:
+                outcomes[self.open.pop(runner)[0]] = part["outcome"][-1]
+                self.close(np.concatenate(parts))
+        return Episodes(
+            rows["observation"],
+            rows["action"],
+            rows["next_observation"],
+            rows["terminal"],
+            rows["timeout"],
+            episode=numbers,
+            time=rows["step"],
+            source=rows["source"],
+            outcome=np.array([outcomes.get(n, Outcome.UNKNOWN) for n in numbers.tolist()], np.int8),
+            rewards=rows["reward"],
+            labels=rows["label"] if self.plan.label_size else None,
+        )
+
+    def close(self, rows: np.ndarray) -> None:
+        last = rows[-1]
+        success = None if last["outcome"] == Outcome.UNKNOWN else bool(last["outcome"])
+        total = float(rows["reward"].sum(dtype=float))
+        result = EpisodeResult(len(rows), total, bool(last["terminal"]), success)
+        self.ended += 1
+        if result.terminated and success is None and last["whole"]:
+            self.terminated_untold += 1
+        else:  # With no note, as in format 3, only the setting says what a termination was.
+            self.failed += self.fell(result, tells_outcomes=False)
+        if last["whole"]:
+            result = self.judged(result, rows["next_observation"])
+        if last["whole"] and (rows["source"] == Source.LEARNER).all():
+            self.results.append(result)
+            self.ends.append(self.steps)
+
+    def notice(self, result: EpisodeResult) -> None:
+        """What any episode shows of the environment, whichever policy played it."""
+        self.noticed += 1
+        self.tells_outcomes |= result.success is not None
+        self.has_succeeded |= bool(result.success)
+        if len(self.returns) < 2 and math.isfinite(result.total_reward):
+            self.returns.add(float(f"{result.total_reward:.5g}"))  # The journal rounds rewards.
+
+    def judged(self, result: EpisodeResult, states: np.ndarray) -> EpisodeResult:
+        """With its distance from the demonstrations, if that is what episodes are judged by."""
+        self.notice(result)
+        if self.measure.name != "distance":
+            return result
+        return result._replace(distance=self.distance(states, result.terminated))
+
+    @cached_property
+    def distance(self) -> Distance:
+        finishes = self.plan.settings.termination == "success"
+        return Distance(self.demos, self.plan.time_limit, finishes)
+
+    @property
+    def measure(self) -> Measure:
+        """Outcomes once any is a success, else a return that varies, else the distance."""
+        if self.has_succeeded:
+            return Measure("outcomes", 1.0)
+        if len(self.returns) > 1 or not len(self.demos):
+            expert = self.plan.settings.expert_return
+            return Measure("return", self.plan.demos_return if expert is None else expert)
+        return Measure("distance", -self.distance.of_demos)
+
+    def fell(self, result: EpisodeResult, tells_outcomes: bool) -> bool:
+        """A termination without success. Only with no outcomes does the setting decide."""
+        if result.success is None and not tells_outcomes:
+            return result.terminated and self.plan.settings.termination == "failure"
+        return result.terminated and not result.success
+
+    @property
+    def falls(self) -> int:
+        untold_fall = self.tells_outcomes or self.plan.settings.termination == "failure"
+        return self.failed + untold_fall * self.terminated_untold
+
+    def recent(self, step: int | None = None) -> list[EpisodeResult]:
+        """The newest episodes as of `step`, from the last third of the run or else just one."""
+        step = self.steps if step is None else step
+        end = bisect_right(self.ends, step)
+        start = min(bisect_right(self.ends, step * 2 / 3), end - 1)
+        return self.results[max(start, end - WINDOW, 0) : end]
+
+    def opening(self) -> list[EpisodeResult]:
+        first = zip(self.results[:WINDOW], self.ends, strict=False)
+        return [result for result, end in first if end - result.steps < CLONE_STEPS]
