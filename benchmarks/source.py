@@ -11,6 +11,20 @@ import grimp
 from mrfil_ray import algorithms
 from mrfil_ray.agents.methods import METHODS
 
+LEARNING = tuple(
+    f"mrfil_ray.{name}"
+    for name in (
+        "algorithms",
+        "agents",
+        "rewards",
+        "nets",
+        "data.batch",
+        "data.stores",
+        "data.sampler",
+    )
+)
+OWN_HELPERS = {"mrfil_ray.algorithms.reward_actor"}
+
 
 class WithoutDocstrings(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
@@ -23,10 +37,18 @@ def meaning(source: str) -> str:
 
 
 def learning_modules(algo: str) -> list[str]:
-    agent = getattr(algorithms, METHODS[algo].config).agent_class.__module__
-    graph = grimp.build_graph("mrfil_ray", exclude_type_checking_imports=True, cache_dir=None)
-    used = graph.find_upstream_modules(agent) | {agent}
-    return sorted(name for name in used if name.startswith("mrfil_ray.agents."))
+    """The method's file in algorithms/, and what it builds its agent and its reward from."""
+    config = getattr(algorithms, METHODS[algo].config)
+    graph = grimp.build_graph("mrfil_ray", cache_dir=None)
+    agent = config.agent_class.__module__
+    used = graph.find_upstream_modules(agent) | {agent, config.__module__}
+    used |= graph.find_modules_directly_imported_by(config.__module__) & OWN_HELPERS
+    return sorted(name for name in used if name.startswith(LEARNING) and not is_settings(name))
+
+
+def is_settings(module: str) -> bool:
+    """A stored run's settings are compared by their values."""
+    return module.endswith(".settings")
 
 
 @cache

@@ -12,13 +12,13 @@ import pytest
 
 from mrfil_ray import algorithms
 from mrfil_ray.agents.methods import METHODS, resolve
-from mrfil_ray.agents.networks import Actor
-from mrfil_ray.agents.replay import Steps
-from mrfil_ray.agents.units import Units
 from mrfil_ray.cli.main import main
+from mrfil_ray.data import load_demos
 from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.data.record import episodes, gather
 from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.stage import measure, stage_for
@@ -63,16 +63,31 @@ def recorded(env, expert, count=4, **args):
         return gather(episodes(made, load_policy(expert, made), count, seed=0))
 
 
-def steps_of(demos):
-    return Steps(*(getattr(demos, name) for name in Steps._fields))
+def episodes_through(*visited, actions):
+    """Episodes that pass through these observations. `actions` maps observations to actions."""
+    given = [{"observations": seen, "actions": actions(seen[:-1])} for seen in visited]
+    return load_demos(given, keep_pauses=True).episodes
+
+
+def normaliser_for(demos, low=-1, high=1):
+    size = demos.actions.shape[1]
+    normaliser = Normaliser(demos.observations.shape[1], np.full(size, low), np.full(size, high))
+    normaliser.fit(demos)
+    return normaliser
 
 
 def agent_on(kind, demos, low=2, high=6, **settings):
-    demos, size = steps_of(demos), demos.actions.shape[1]
-    units = Units(demos.observations.shape[1], np.full(size, low), np.full(size, high))
-    units.fit(demos)
-    settings = resolve({"hidden": [32, 32], **settings})
-    return kind(settings, units, Actor(units.states, size, settings.hidden, 0.0), demos)
+    normaliser, settings = (
+        normaliser_for(demos, low, high),
+        resolve({"hidden": [32, 32], **settings}),
+    )
+    actor = Actor(normaliser.obs_size, normaliser.action_size, settings.hidden, 0.0)
+    return kind(settings, normaliser, actor, demos)
+
+
+def pretrain(agent):
+    """The metrics of the last phase."""
+    return [phase(lambda share: None) for phase in agent.phases().values()][-1]
 
 
 def config_for(out, algo="mrfil", **settings):

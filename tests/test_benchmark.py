@@ -34,6 +34,9 @@ def test_a_run_is_not_reused_for_other_settings(change):
 
 
 def test_a_run_is_outdated_by_its_own_methods_code_and_not_by_comments():
-    assert "mrfil_ray.agents.soap" in learning_modules("mrfil")
-    assert "mrfil_ray.agents.m0" not in learning_modules("sam")
+    own = {"nets.dynamics", "rewards.ensemble", "algorithms.mrfil", "algorithms.reward_actor"}
+    shared = {"nets.soap", "data.sampler", "agents.sac.agent"}
+    for algo, wanted in (("mrfil", own | shared), ("sam", shared)):
+        used = {name.removeprefix("mrfil_ray.") for name in learning_modules(algo)}
+        assert used & (own | shared) == wanted
     assert meaning('"""Doc."""\nRATE = (1)  # Why.') == meaning("RATE = 1") != meaning("RATE = 2")

@@ -12,6 +12,7 @@ from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import read_rows
 
 pytestmark = pytest.mark.usefixtures("local_ray")
+ACTOR = "actor.net.weights.0"
 
 
 def settings_for(algo, demos, **more):
@@ -58,12 +59,18 @@ def test_contract(algo, more, rope, tmp_path):
         assert_same_arrays(weights(out), weights(tmp_path / "flipped"))
 
     # A resumed run has its checkpoint's state, and learns again from the steps after it.
-    finished = weights(out)
-    if algo not in ("bc", "gail"):
-        RunFolder(out).checkpoints()[-1].unlink()
+    finished, checkpoints = weights(out), RunFolder(out).checkpoints()
+    for path in checkpoints if algo == "bc" else checkpoints[-1:]:  # All of BC's hold the clone.
+        path.unlink()
     again = config_for(out, algo, resume=True).build_algo()
-    assert_same_arrays(again.learner.arrays(), weights(out))
+    earlier = again.learner.arrays()
+    if algo != "bc":
+        assert_same_arrays(earlier, weights(out))
+    assert any(not np.array_equal(earlier[k], finished[k]) for k in finished if "actor.net" in k)
     finish(again)
+    if algo == "gail":  # PPO skips the steps that it did not see taken. The discriminator does not.
+        assert not np.array_equal(earlier["reward.net.weights.0"], finished["reward.net.weights.0"])
+        finished |= {k: v for k, v in earlier.items() if k.startswith(("actor.", "ppo."))}
     assert_same_arrays(weights(out), finished)
     if algo != "bc":
         longer = train(out, algo=algo, resume=True, steps=300)
@@ -76,5 +83,4 @@ def test_contract(algo, more, rope, tmp_path):
 def test_another_seed_gives_another_result(rope, tmp_path):
     for seed in (0, 1):
         train(tmp_path / str(seed), **settings_for("sam", rope, seed=seed))
-    name = "actor.net.weights.0"
-    assert not np.allclose(weights(tmp_path / "0")[name], weights(tmp_path / "1")[name])
+    assert not np.allclose(weights(tmp_path / "0")[ACTOR], weights(tmp_path / "1")[ACTOR])

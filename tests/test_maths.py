@@ -1,28 +1,29 @@
-"""The learning layer, on cases with known answers."""
+"""The agents, on cases with known answers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import agent_on, run, steps_of
+from helpers import agent_on, episodes_through, pretrain, run
 
-from mrfil_ray.agents import corollary, fail, mbsr
-from mrfil_ray.agents.descent import Descent, Tally, fit
-from mrfil_ray.agents.discriminator import Discriminator
-from mrfil_ray.agents.ensemble import BLOCKS, EnsembleReward, held_out_blocks
+from mrfil_ray.agents.bc.agent import BC
+from mrfil_ray.agents.fail.agent import log_density
 from mrfil_ray.agents.methods import resolve
-from mrfil_ray.agents.mobile import MobILE
-from mrfil_ray.agents.mrfil import MRFIL
-from mrfil_ray.agents.networks import MLP, Actor, squashed_sample
-from mrfil_ray.agents.replay import Batch, Ring, Steps
-from mrfil_ray.agents.sac import SoftActorCritic
-from mrfil_ray.agents.sam import SAM
-from mrfil_ray.agents.soap import Soap
-from mrfil_ray.agents.units import STATE_LIMIT, Units
-from mrfil_ray.data import load_demos
-from mrfil_ray.errors import RunError
-from mrfil_ray.tasks import task_demos
+from mrfil_ray.agents.mobile.agent import MobILE
+from mrfil_ray.agents.mrfil import corollary
+from mrfil_ray.agents.mrfil.agent import make_mrfil
+from mrfil_ray.agents.mrfil.paper import PaperMRFIL
+from mrfil_ray.agents.rollouts import branches
+from mrfil_ray.agents.sac.expert import Expert
+from mrfil_ray.agents.sam.agent import SAM
+from mrfil_ray.algorithms.migration import upgraded
+from mrfil_ray.data.batch import Batch
+from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.arrays import to_arrays
+from mrfil_ray.nets.dynamics import DynamicsModel
+from mrfil_ray.nets.normaliser import Normaliser
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -32,175 +33,128 @@ def test_the_maths_imports_neither_ray_nor_mujoco_and_help_no_torch():
 import sys, pkgutil, importlib, mrfil_ray.cli.main
 assert "torch" not in sys.modules and "numpy" not in sys.modules
 import mrfil_ray.agents as package
-for module in pkgutil.iter_modules(package.__path__):
-    importlib.import_module(f"mrfil_ray.agents.{module.name}")
+for module in pkgutil.walk_packages(package.__path__, "mrfil_ray.agents."):
+    importlib.import_module(module.name)
 assert not {"ray", "mujoco", "gymnasium"} & set(sys.modules)
 """
     assert run(code, program=["-c"]) == (0, "")
 
 
-def test_log_density_is_that_of_a_squashed_gaussian():
-    mean, log_std = torch.randn(50, 3) / 2, torch.randn(50, 3) / 4 - 1
-    a, log_prob = squashed_sample(mean, log_std)
-    normal = torch.distributions.Normal(mean, log_std.exp())
-    wanted = (normal.log_prob(a.atanh()) - (1 - a**2).log()).sum(1)
-    torch.testing.assert_close(log_prob, wanted, atol=1e-3, rtol=0)
-
-
-def test_reward_is_high_on_unseen_expert_data_and_low_on_random_actions():
-    demos = load_demos(task_demos({"task": "halfcheetah"}))
-    fitted, unseen = steps_of(demos.first(3)), steps_of(demos).take(slice(3000, None))
-    units = Units(17, -np.ones(6), np.ones(6))
-    units.fit(fitted)
-    settings = resolve({"algo": "mrfil-paper"})
-    reward = EnsembleReward(settings, units)
-    reward.fit(fitted)
-    reward.set_threshold()
-    s, a, *_ = units.batch(unseen)
-    random = 2 * torch.rand_like(a) - 1
-    assert reward(s, a).mean() > 0.85
-    assert reward(s, random).mean() < 0.05
-    torch.testing.assert_close(reward.variance(s, a), reward.predictions(s, a).var(0).mean(1))
-
-    reward.settings = resolve({"threshold": 0.25})
-    reward.set_threshold()
-    graded = reward.of_variance(torch.tensor([0, 0.25, 2.5]))
-    assert graded.tolist() == pytest.approx([1, 0.5, 1 / (1 + 10**0.7)], abs=1e-4)
-
-
-def test_thirty_percent_is_held_out():
-    assert held_out_blocks(0.3).sum() == 0.3 * BLOCKS
-
-
-@pytest.mark.parametrize(("ending", "value"), [("timeouts", 2.0), ("terminals", 1.0)])
-def test_a_time_out_bootstraps_and_a_fall_does_not(rope, ending, value):
-    agent = agent_on(SoftActorCritic, rope, gamma=0.5, target_rate=0.2, critic_lr=3e-3)
-    steps = agent.demos._replace(terminals=np.zeros(400, bool), timeouts=np.zeros(400, bool))
-    steps = steps._replace(actions=np.random.default_rng(0).uniform(2, 6, (400, 1)))
-    agent.remember(steps._replace(**{ending: np.ones(400, bool)}), np.ones(400))
+@pytest.mark.parametrize(("terminal", "value"), [(False, 2.0), (True, 1.0)])
+def test_a_time_out_bootstraps_and_a_fall_does_not(rope, terminal, value):
+    given = {"gamma": 0.5, "target_rate": 0.2, "critic_lr": 3e-3, "entropy_in_target": False}
+    agent = agent_on(Expert, rope.episodes, algo="sac", warmup_steps=2, batch_size=128, **given)
+    actions, ends = np.random.default_rng(0).uniform(2, 6, (400, 1)), np.full(400, terminal)
+    steps = replace(rope.episodes, actions=actions, terminals=ends, timeouts=~ends)
+    agent.remember(replace(steps, rewards=np.ones(400)))
     agent.learn(400)
-    s, a, *_ = agent.real.sample(100)
-    assert agent.critic(s, a).mean().item() == pytest.approx(value, abs=0.1)
-
-
-def test_units_ignore_constant_columns_and_even_out_scales():
-    seen = np.random.default_rng(0).normal(size=(500, 4)) * [1e-6, 1e6, 0, 0] + [0, 1e7, 7, 0]
-    seen[3, 3] = 50  # A contact force that shows once.
-    units = Units(4, np.zeros(1), np.ones(1))
-    units.fit(Steps(seen, np.zeros((500, 1)), np.roll(seen, 1, 0), *np.zeros((2, 500), bool)))
-    s = units.state(units.tensor(seen))
-    assert s.std(0)[:2].tolist() == pytest.approx([1, 1], abs=0.01)
-    later = units.state(torch.tensor([0, 1e7, 1e9, 1e9]))
-    assert later[2:].tolist() == [0, STATE_LIMIT]
-
-
-def test_ring_keeps_the_newest_rows():
-    ring, count = Ring(10, 1, 1), 0
-    for size in (3, 4, 6, 25, 1):
-        values = torch.arange(count, count := count + size).float()
-        ring.add(Batch(values[:, None], values[:, None], values, values[:, None], values))
-        assert ring.newest(len(ring)).r.tolist() == list(range(max(count - 10, 0), count))
+    batch = agent.replay.sample(100)
+    assert agent.critic(batch.obs, batch.action).mean().item() == pytest.approx(value, abs=0.1)
 
 
 def test_branches_stop_at_termination_and_explore_with_noise():
     actor = Actor(1, 1, [4], -5.0)
 
-    def model(s, a):
-        return s + 1, s[:, 0] - 1.5
+    def model(obs, action):
+        return obs + 1, obs[:, 0] - 1.5
 
-    rows = mbsr.branches(actor, model, torch.tensor([[0.0], [2.0]]), 10)
-    assert (rows.s[:, 0].tolist(), rows.done.tolist()) == ([0, 2, 1, 2], [0, 1, 0, 1])
-    noisy = mbsr.branches(actor, model, torch.zeros(4000, 1), 1, noise=0.1)
-    assert noisy.a.std().item() == pytest.approx(0.1, abs=0.01)
+    rows = branches(actor, model, torch.tensor([[0.0], [2.0]]), 10)
+    assert (rows.obs[:, 0].tolist(), rows.terminal.tolist()) == ([0, 2, 1, 2], [0, 1, 0, 1])
+    noisy = branches(actor, model, torch.zeros(4000, 1), 1, noise=0.1)
+    assert noisy.action.std().item() == pytest.approx(0.1, abs=0.01)
 
 
-def test_the_bound_is_equation_5():
-    assert corollary.bound(0.9, 0.02, 0.03) == pytest.approx(2 * (0.9 * 0.05 / 0.01 + 0.3))
-    assert corollary.total_variation(torch.tensor([[2.0]])).item() == pytest.approx(
-        0.6827, abs=1e-4
+@pytest.mark.parametrize(("logit", "learner_return"), [(-9.0, 0.25 * 127 / 64), (9.0, 0.25)])
+def test_the_corollarys_terms_where_all_are_known(logit, learner_return):
+    """The expert acts with 0.5 and stays put. The policy, N(0, 0.25^2), earns half as much."""
+    actor = Actor(1, 1, [4], 0.0)
+    model = DynamicsModel(resolve({}), Normaliser(1, -np.ones(1), np.ones(1)))
+    for net, outputs in ((actor.net, [0, math.log(0.25)]), (model.average.net, [0.2, logit, 0])):
+        weight, bias = net.layers[-1]
+        weight.data.zero_(), bias.data.copy_(torch.tensor([outputs]))
+    model.average.linear.layers[-1][1].zero_()
+    obs = torch.zeros(8, 1)
+    expert = Batch(obs, obs + 0.5, obs, obs[:, 0])
+    found = corollary.return_gap(
+        actor, model, lambda batch: 0.25 + batch.action[:, 0] / 2, expert, gamma=0.5, falls=True
     )
+    expert_return = 0.5 * 127 / 64  # Seven steps, after which the discount is below 0.01.
+    wanted = {
+        "expert_return": expert_return,
+        "learner_return": learner_return,
+        "gap": expert_return - learner_return,
+        "model_error": 0.2**2 / 2,
+        "policy_error": 0.6827,  # The means are two standard deviations apart.
+        "bound": 2 * (0.5 * (0.02 + 0.6827) / 0.5**2 + 0.6827 / 0.5),
+    }
+    assert found == pytest.approx({f"corollary_{k}": v for k, v in wanted.items()}, abs=1e-3)
+    assert corollary.bound(0.9, 0.02, 0.03) == pytest.approx(2 * (0.9 * 0.05 / 0.01 + 0.3))
 
 
-@pytest.mark.parametrize(("algo", "moves"), [("mrfil", False), ("mrfil-paper", True)])
-def test_mbsr_moves_the_actor_only_in_the_papers_preset(rope, algo, moves):
+@pytest.mark.parametrize(("algo", "paper"), [("mrfil", False), ("mrfil-paper", True)])
+def test_mbsr_moves_the_actor_only_in_the_papers_preset(rope, algo, paper):
     sizes = {"bc_updates": 5, "model_updates": 5, "mbsr_updates": 8}
-    agent = agent_on(MRFIL, rope, algo=algo, **sizes)
-    metrics = [phase(lambda share: None) for phase in agent.phases().values()][-1]
-    same = all(map(torch.equal, agent.actor.parameters(), agent.cloned.parameters()))
-    assert same != moves
-    assert not torch.equal(agent.critic.weights[0], agent.target.weights[0])
-    assert 0 <= metrics["corollary_gap"] <= metrics["corollary_bound"]
+    agent = agent_on(make_mrfil, rope.episodes, algo=algo, **sizes)
+    pretrain(agent)
+    assert (type(agent) is PaperMRFIL) == paper
+    assert all(map(torch.equal, agent.actor.parameters(), agent.clone.parameters())) != paper
+    assert not torch.equal(agent.critic.weights[0], agent.target_critic.weights[0])
 
 
-def test_n_step_rows_stop_at_an_episodes_end(rope):
-    agent = agent_on(SAM, rope, algo="sam", gamma=0.5)
-    agent.discriminator.forward = lambda batch: torch.ones(len(batch.s))
-    steps = agent.demos.take(slice(96, 104))
-    agent.remember(steps._replace(terminals=np.arange(8) == 7), None)
-    rows = agent.n_step(300, 3)
-    found = set(zip(rows.r.tolist(), (0.5 * (1 - rows.done)).tolist(), strict=True))
-    assert found == {(1.75, 0.125), (1.5, 0.25), (1, 0.5), (1.75, 0), (1.5, 0), (1, 0)}
+def test_without_a_cloned_start_the_supervised_term_still_pulls_towards_the_expert(rope):
+    given = {"tau": 100, "supervised_target": "bc", "bc_updates": 150, "actor_lr": 0.01}
+    agent = agent_on(SAM, rope.episodes, algo="sam", **given)
+    expert = agent.demos.sample(200)
+
+    def error():
+        return (agent.actor.mode(expert.obs) - expert.action).square().mean() / expert.action.var()
+
+    assert list(agent.phases()) == ["bc_target"]
+    pretrain(agent)
+    assert error() > 0.5
+    agent.remember(rope.episodes)
+    agent.learn(150)
+    assert error() < 0.05
 
 
-@pytest.mark.parametrize("termination", ["success", "failure"])
-def test_the_absorbing_state_pays_only_if_the_expert_goes_there(rope, termination):
-    agent = agent_on(SAM, rope, algo="sam", absorbing=True, termination=termination)
-    judge = Discriminator(agent.settings, agent.units, agent.demos)
-    learner = agent.units.draw(agent.demos, 128)
-    learner.done[:2] = float(termination == "failure")
-    for _ in range(300):
-        judge.update(learner, Tally())
-    forever = judge(learner._replace(done=torch.ones(128))).mean() * (1 - agent.settings.gamma)
-    assert forever > 1.5 if termination == "success" else forever < 0.2
+def test_an_action_that_no_observation_follows_is_cloned():
+    seen = np.array([[4.0], [3], [2], [0]])
+    demos = episodes_through(seen, seen, actions=lambda seen: -np.ones_like(seen) / 2)
+    demos = replace(demos, last_observations=seen[[-1, -1]], last_actions=np.full((2, 1), 0.5))
+    agent = agent_on(BC, demos, -1, 1, algo="bc", bc_updates=300, bc_weight_decay=0)
+    pretrain(agent)
+    actions = agent.actor.mode(agent.normaliser.obs(agent.normaliser.tensor(seen)))
+    assert actions[:, 0].tolist() == pytest.approx([-0.5] * 3 + [0.5], abs=0.1)
 
 
 def test_a_clipped_gaussian_has_its_tails_on_the_bounds():
-    density = fail.log_density(torch.tensor([[1.0], [-1.0]]), torch.full((2, 1), 0.5), 0.5).exp()
+    density = log_density(torch.tensor([[1.0], [-1.0]]), torch.full((2, 1), 0.5), 0.5).exp()
     tails = [math.erfc(z / math.sqrt(2)) / 2 for z in (1, 3)]
     assert density.tolist() == pytest.approx(tails, rel=1e-4)
 
 
-def test_descent_clips_and_a_nan_loss_stops_the_run():
-    weight = torch.nn.Parameter(torch.zeros(2))
-    descent = Descent([weight], 0.1, clip=1.0)
-    descent.step(weight @ torch.tensor([30.0, 40.0]))
-    assert descent.moments["exp_avg"][0].tolist() == pytest.approx([0.06, 0.08])
-    tally = Tally()
-    tally.add(critic_loss=torch.tensor(math.nan))
-    with pytest.raises(RunError, match="critic_loss is nan"):
-        tally.take()
+def test_mobile_mixes_in_the_bonus_and_pays_for_finishing(rope):
+    given = {"algo": "mobile", "bonus": 0.5, "gamma": 0.5, "termination": "success"}
+    agent = agent_on(MobILE, rope.episodes, **given)  # Until it is updated, its reward is 0.1.
+    batch = agent.demos.sample(2)._replace(terminal=torch.tensor([0.0, 1]), bonus=torch.ones(2))
+    assert agent.relabel(batch).reward.tolist() == pytest.approx([0.55, 1.1])
 
 
-def test_descent_is_torchs_adamw():
-    ours, theirs = (torch.nn.Parameter(torch.ones(5)) for _ in range(2))
-    descent, optimiser = (
-        Descent([ours], 0.1, 0.3),
-        torch.optim.AdamW([theirs], 0.1, weight_decay=0.3),
+def wide_agent(columns, **settings):
+    seen = np.random.default_rng(0).normal(size=(30, columns))
+    demos = episodes_through(seen, actions=lambda seen: 4 + np.tanh(seen[:, :1]))
+    return agent_on(make_mrfil, demos, **settings)
+
+
+def test_an_agents_size_grows_linearly_with_the_observations():
+    sizes = [sum(a.size for a in to_arrays(wide_agent(n)).values()) for n in (800, 1600)]
+    assert sizes[1] < 2 * sizes[0]
+
+
+def test_a_checkpoint_with_wider_matrices_keeps_them():
+    stored = to_arrays(wide_agent(20))
+    settings, _ = upgraded(resolve({"max_matrix_size": 8}), stored)
+    assert to_arrays(wide_agent(20, max_matrix_size=8)).keys() != stored.keys()
+    assert (
+        to_arrays(wide_agent(20, max_matrix_size=settings.max_matrix_size)).keys() == stored.keys()
     )
-    for wanted in torch.randn(20, 5):
-        descent.step((ours - wanted).square().sum())
-        optimiser.zero_grad()
-        (theirs - wanted).square().sum().backward()
-        optimiser.step()
-    torch.testing.assert_close(ours, theirs)
-
-
-def test_soap_learns_a_direction_that_the_inputs_hardly_vary_in():
-    x = torch.randn(256, 1) + 0.02 * torch.randn(256, 6)
-    y = 2 * (x[:, :1] - x[:, 1:2])
-    errors = {}
-    for kind in (Descent, Soap):
-        net = MLP([6, 1])
-        loss = fit(kind(net.parameters(), 0.05), lambda net=net: (net(x) - y).square().mean(), 300)
-        errors[kind] = float(loss / y.var())
-    assert errors[Soap] < 0.01 < 0.1 < errors[Descent]
-
-
-def test_mobile_pays_on_the_experts_states_and_not_for_going_where_nobody_has(rope):
-    agent = agent_on(MobILE, rope, algo="mobile", bonus=0)
-    shown = agent.units.draw(agent.demos, 500)
-    agent.fit_witness(shown.s2 + 3)
-    rewards = [agent.reward(shown._replace(s2=shown.s2 + by)).mean() for by in (0, 3, -12)]
-    assert rewards[0] == pytest.approx(1.1, abs=0.05)
-    assert rewards[1] == pytest.approx(0.1, abs=0.05)
-    assert rewards[2] < 0.3

@@ -3,13 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from helpers import agent_on, episodes_through
 
-from mrfil_ray.agents.mrfil import MRFIL
-from mrfil_ray.agents.networks import Actor
-from mrfil_ray.agents.replay import Steps
-from mrfil_ray.agents.smoothing import Smoother
-from mrfil_ray.agents.units import Units
-from mrfil_ray.data.demonstrations import ROWS
+from mrfil_ray.agents.mrfil.agent import make_mrfil
+from mrfil_ray.agents.mrfil.smoothing import Smoother
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import prepare
 
@@ -24,12 +21,7 @@ def swings(lengths, seed):
         columns = [np.sin(turn), 10 * np.cos(turn), rng.normal(size=len(turn)), 0 * turn + 3]
         true.append(np.column_stack(columns).astype(np.float32))
         seen.append((true[-1] + rng.normal(0, NOISE, true[-1].shape)).astype(np.float32))
-
-    def steps(parts):
-        before, after = np.vstack([p[:-1] for p in parts]), np.vstack([p[1:] for p in parts])
-        return Steps(before, before[:, :1], after, *np.zeros((2, len(before)), bool))
-
-    return steps(true), steps(seen)
+    return [episodes_through(*parts, actions=lambda seen: seen[:, :1]) for parts in (true, seen)]
 
 
 def test_smoothing_recovers_states_and_their_changes_and_leaves_exact_columns():
@@ -50,20 +42,18 @@ def test_episodes_are_smoothed_apart_and_rounds_alike_however_they_are_handed_ov
     for part in (slice(20), slice(50, 100)):
         alone = smoother.rounds(seen.take(part), 50)
         np.testing.assert_allclose(alone.observations, whole.observations[part], atol=1e-6)
-    assert np.flatnonzero(~whole.chained()).tolist() == [19, 49]
+    assert np.flatnonzero(~whole.follows()).tolist() == [19, 49]
 
 
 def test_mrfil_models_smoothed_states_and_shows_its_actor_the_noise(seeded):
     plan, demos = prepare({"task": "walker2d", "state_noise": 0.2})
     assert plan.settings.sensor_noise == plan.recipe.noise
-    raw = Steps(*(getattr(demos, name) for name in ROWS[:5]))
-    units = Units(17, plan.env_spec.low, plan.env_spec.high)
-    units.fit(raw)
-    agent = MRFIL(plan.settings, units, Actor(17, 6, [8], 0), raw)
-    agent.remember(raw.take(slice(300)), None)
-    noise = np.array(plan.recipe.noise) * units.gain.numpy()
-    for batch in (units.batch(agent.smooth), agent.real.newest(300)):
-        assert (batch.s2 - batch.s)[:, 0].abs().median() < 0.6 * noise[0]  # Raw: over 0.95.
+    agent = agent_on(make_mrfil, demos.episodes, -1, 1, sensor_noise=plan.settings.sensor_noise)
+    agent.remember(demos.episodes.take(slice(300)))
+    noise = np.array(plan.recipe.noise) * agent.normaliser.gain.numpy()
+    for batch in (agent.demos.sample(3000), agent.replay.newest(300)):
+        change = batch.next_obs - batch.obs
+        assert change[:, 0].abs().median() < 0.6 * noise[0]  # Raw: over 0.95.
     np.testing.assert_allclose(agent.observed(torch.zeros(4000, 17)).std(0), noise, rtol=0.1)
 
 

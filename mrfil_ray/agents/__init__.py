@@ -1,1 +1,1 @@
-"""The maths of every method, in torch alone."""
+"""A package per method: its settings, which load without torch, and its agent."""

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mrfil_ray.agents.methods import METHODS, FAILSettings, MRFILSettings
+from mrfil_ray.agents.fail.settings import FAILSettings
+from mrfil_ray.agents.methods import METHODS
+from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import pace
 from mrfil_ray.errors import UserError
+from mrfil_ray.rewards.settings import DiscriminatorSettings
 from mrfil_ray.settings import RunSettings
 
 MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
@@ -23,23 +26,33 @@ def settle_method(
     """`noise` is what the run adds to observations, and `given` names what the user has set."""
     if demos is None:
         return settings
+    defaults = dict[str, Any]()
+    if METHODS[settings.algo].adapts:
+        defaults["gamma"] = discount_for(demos)
+    if isinstance(settings, DiscriminatorSettings):
+        defaults["absorbing"] = settings.termination == "success"
+        defaults["observations_only"] = not demos.has_actions
+    settings = settings.model_copy(update={k: v for k, v in defaults.items() if k not in given})
     if not demos.has_actions:
         refuse_without_actions(settings)
-    values = dict[str, Any]()
-    if METHODS[settings.algo].adapts and "gamma" not in given:
-        # The horizon spans about 20 spreads of travel, whether the steps are short or long.
-        values["gamma"] = round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
-    if hasattr(settings, "absorbing"):
-        if settings.termination == "success":
-            values["absorbing"] = True
-        if not demos.has_actions:
-            values["observations_only"] = True
     if isinstance(settings, FAILSettings):
-        values["horizon"] = fail_horizon(settings, demos)
-    settings = settings.model_copy(update=values)
+        return settings.model_copy(update={"horizon": fail_horizon(settings, demos)})
     if isinstance(settings, MRFILSettings):
+        check_reward(settings.reward)
         return settle_sensor_noise(settings, demos, noise)
     return settings
+
+
+def discount_for(demos: Demonstrations) -> float:
+    """A horizon that spans about 20 spreads of travel, whether the steps are short or long."""
+    return round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
+
+
+def check_reward(name: str) -> None:
+    if ":" in name:
+        from mrfil_ray.rewards.reward import reward_class  # It loads torch.
+
+        reward_class(name)
 
 
 def settle_sensor_noise(
@@ -48,7 +61,7 @@ def settle_sensor_noise(
     """An empty list turns the smoothing off."""
     columns, own = demos.observations.shape[1], settings.sensor_noise
     # The smoother fits the covariance of seven observations in a row.
-    windows = int(np.maximum(demos.lengths - 5, 0).sum()) if demos.consecutive else 0
+    windows = 0 if demos.episodes.thinned else int(np.maximum(demos.lengths - 5, 0).sum())
     enough = columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
     if own is None and enough and METHODS[settings.algo].adapts:
         return settings.model_copy(update={"sensor_noise": added})
@@ -64,7 +77,8 @@ def settle_sensor_noise(
 
 def refuse_without_actions(settings: RunSettings) -> None:
     supervised = getattr(settings, "bc_start", False) or getattr(settings, "tau", 0)
-    if METHODS[settings.algo].learns_from != "observations" or supervised:
+    judges_actions = not getattr(settings, "observations_only", True)
+    if METHODS[settings.algo].learns_from != "observations" or supervised or judges_actions:
         able = [name for name, method in METHODS.items() if method.learns_from == "observations"]
         raise UserError(
             f"{settings.demos} has no actions, and {settings.algo} as set needs them. These "
@@ -73,7 +87,7 @@ def refuse_without_actions(settings: RunSettings) -> None:
 
 
 def fail_horizon(settings: FAILSettings, demos: Demonstrations) -> int:
-    if not demos.consecutive:
+    if demos.episodes.thinned:
         raise UserError("fail matches states by their time step, so it needs unthinned episodes.")
     horizon = settings.horizon or int(np.max(demos.lengths))
     if settings.steps < (needed := settings.min_rollouts * horizon * (horizon + 1) // 2):

@@ -1,6 +1,6 @@
 """The RLlib config that every method shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -33,7 +33,7 @@ class ImitationConfig(AlgorithmConfig):
     """`imitation(...)` takes every setting in docs/settings.md by name."""
 
     algo: ClassVar[str]
-    agent_class: ClassVar[type[Agent]]
+    agent_class: ClassVar[Callable[..., Agent]]
     module_class: ClassVar[type[PolicyModule]] = PolicyModule
 
     def __init__(self, algo_class: Any = None) -> None:

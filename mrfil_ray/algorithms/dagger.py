@@ -1,6 +1,6 @@
 """DAgger as an RLlib algorithm. The expert labels each step inside the env runner."""
 
-from mrfil_ray.agents import dagger
+from mrfil_ray.agents.dagger import agent as dagger
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.runner import SampleRequest

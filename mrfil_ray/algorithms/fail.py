@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from ray.rllib.core.columns import Columns
 
-from mrfil_ray.agents import fail
-from mrfil_ray.agents.methods import FAILSettings
+from mrfil_ray.agents.fail import agent as fail
+from mrfil_ray.agents.fail.settings import FAILSettings
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.module import Columnar, PolicyModule
@@ -21,7 +21,7 @@ class TimedModule(PolicyModule):
     def make_policy(self) -> TimedPolicy:
         settings, normaliser = self.plan.settings, self.normaliser
         assert isinstance(settings, FAILSettings) and settings.horizon
-        sizes = len(normaliser.mean), len(normaliser.low), settings.hidden
+        sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
         return TimedPolicy(normaliser, TimedActor(*sizes, settings.horizon, settings.exploring_std))
 
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
@@ -48,4 +48,4 @@ class FAIL(ImitationAlgorithm):
         agent = self.learner.agent
         steps = min(request.steps, agent.steps_left())
         starting = agent.seen == int(agent.span[0])
-        return request._replace(steps=steps, cut=int(agent.timed.stage), restart=starting)
+        return request._replace(steps=steps, cut=agent.stage, restart=starting)

@@ -12,11 +12,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 
-from mrfil_ray.agents import gail
-from mrfil_ray.agents.agent import Arrays, arrays, load_arrays
-from mrfil_ray.agents.descent import Descent, Metrics
-from mrfil_ray.agents.methods import GAILSettings
-from mrfil_ray.agents.networks import MLP
+from mrfil_ray.agents.gail import agent as gail
+from mrfil_ray.agents.gail.settings import GAILSettings
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.learner import AgentLearner
@@ -24,8 +21,12 @@ from mrfil_ray.algorithms.module import Columnar, PolicyModule
 from mrfil_ray.algorithms.runner import SampleRequest
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import RunError
+from mrfil_ray.nets.metrics import Metrics
+from mrfil_ray.nets.mlp import MLP
+from mrfil_ray.nets.optim import AdamW
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Plan
+from mrfil_ray.settings import RunSettings
 
 LOSSES = {"policy_loss": "actor_loss", "vf_loss": "critic_loss", "entropy": "entropy"}
 
@@ -36,18 +37,18 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
     def setup(self) -> None:
         super().setup()
         self.action_dist_cls = TorchDiagGaussian
-        self.critic = MLP([self.normaliser.states, *self.plan.settings.hidden, 1])
+        self.critic = MLP([self.normaliser.obs_size, *self.plan.settings.hidden, 1])
         with torch.no_grad():
             weight, bias = self.exploration.actor.net.layers[-1]
-            weight.mul_(0.01)[:, self.normaliser.actions :] = 0
-            bias.zero_()[:, self.normaliser.actions :] = -0.5
+            weight.mul_(0.01)[:, self.normaliser.action_size :] = 0
+            bias.zero_()[:, self.normaliser.action_size :] = -0.5
 
     def gaussian(self, batch: Columnar) -> tuple[torch.Tensor, torch.Tensor]:
-        mean = self.exploration.actor.net(self.normaliser.state(batch[Columns.OBS]))[
-            :, : self.normaliser.actions
+        mean = self.exploration.actor.net(self.normaliser.obs(batch[Columns.OBS]))[
+            :, : self.normaliser.action_size
         ]
         return mean, self.exploration.actor.net.layers[-1][1][
-            :, self.normaliser.actions :
+            :, self.normaliser.action_size :
         ].expand_as(mean)
 
     def _forward_train(self, batch: Columnar, **kwargs: Any) -> Columnar:
@@ -67,7 +68,7 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
         }
 
     def compute_values(self, batch: Columnar, embeddings: Any = None) -> torch.Tensor:
-        return self.critic(self.normaliser.state(batch[Columns.OBS]))[:, 0]
+        return self.critic(self.normaliser.obs(batch[Columns.OBS]))[:, 0]
 
 
 class GAILLearner(AgentLearner, PPOTorchLearner):
@@ -75,25 +76,19 @@ class GAILLearner(AgentLearner, PPOTorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         module: Any = self.module[module_id].unwrapped()
+        params = [*module.exploration.actor.parameters(), *module.critic.parameters()]
         with torch.device(self.device):
-            self.ppo = torch.nn.ModuleDict({"critic": module.critic})
-            self.ppo["descent"] = descent = Descent(
-                [*module.exploration.actor.parameters(), *module.critic.parameters()], config.lr
-            )
+            stored = AdamW(params, config.lr)
+        self.ppo = torch.nn.ModuleDict({"critic": module.critic, "optimiser": stored})
         # RLlib steps a torch optimiser. Its moments are those that checkpoints hold.
-        optimiser = torch.optim.AdamW(descent.trained, config.lr, weight_decay=0, fused=True)
-        for i, p in enumerate(descent.trained):
-            optimiser.state[p] = {name: each[i] for name, each in descent.moments.items()}
-        self.register_optimizer(module_id=module_id, optimizer=optimiser, params=descent.trained)
+        optimiser = torch.optim.AdamW(params, config.lr, weight_decay=0, fused=True)
+        for i, p in enumerate(params):
+            optimiser.state[p] = {name: each[i] for name, each in stored.moments.items()}
+        self.register_optimizer(module_id=module_id, optimizer=optimiser, params=params)
 
-    def arrays(self) -> Arrays:
-        return super().arrays() | {f"ppo.{name}": value for name, value in arrays(self.ppo).items()}
-
-    def restore(self, state: Arrays) -> None:
-        load_arrays(
-            self.ppo, {k.removeprefix("ppo."): v for k, v in state.items() if k.startswith("ppo.")}
-        )
-        super().restore({k: v for k, v in state.items() if not k.startswith("ppo.")})
+    def start_agent(self, settings: RunSettings) -> None:
+        super().start_agent(settings)
+        self.agent.add_module("ppo", self.ppo)  # So that checkpoints hold it.
 
 
 class GAILConfig(ImitationConfig, PPOConfig):
@@ -130,7 +125,7 @@ class GAIL(ImitationAlgorithm):
             return metrics
         with self.learner.computing("ppo", self.state.env_steps):
             rewards = np.split(
-                self.learner.agent.rewards(), np.cumsum([len(e) for e in episodes])[:-1]
+                self.learner.agent.scaled_rewards(), np.cumsum([len(e) for e in episodes])[:-1]
             )
             for episode, new in zip(episodes, rewards, strict=True):
                 episode.set_rewards(new_data=list(new))

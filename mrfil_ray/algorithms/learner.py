@@ -8,17 +8,14 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
-from mrfil_ray.agents.agent import Agent, Arrays, arrays, load_arrays
-from mrfil_ray.agents.descent import Metrics, Progress
-from mrfil_ray.agents.migration import upgraded
-from mrfil_ray.agents.replay import Steps
+from mrfil_ray.agents.agent import Agent
+from mrfil_ray.algorithms.migration import upgraded
 from mrfil_ray.algorithms.ray_private import publish_weights
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
-
-
-def steps_of(steps: Episodes) -> Steps:
-    return Steps(*(getattr(steps, name) for name in Steps._fields))
+from mrfil_ray.nets.metrics import Metrics, Progress
+from mrfil_ray.settings import RunSettings
 
 
 class AgentLearner(TorchLearner):
@@ -36,7 +33,7 @@ class AgentLearner(TorchLearner):
         with self.computing("module"):
             super().build()
         self.policy_module: Any = self.module[DEFAULT_MODULE_ID].unwrapped()
-        self.start_agent()
+        self.start_agent(self.config.plan.settings)
 
     def configure_optimizers_for_module(self, *args: Any, **kwargs: Any) -> None:
         """The agent has its own."""
@@ -44,33 +41,33 @@ class AgentLearner(TorchLearner):
     def compute_loss_for_module(self, **kwargs: Any) -> Any:
         raise TypeError("This learner draws its own batches: call `learn`, not `update`.")
 
-    def start_agent(self) -> None:
-        module, demos = self.policy_module, steps_of(self.config.folder.demos())
+    def start_agent(self, settings: RunSettings) -> None:
+        module, demos = self.policy_module, self.config.folder.demos()
         with self.computing("agent"), torch.device(self.device):
-            if demos.count:
+            if len(demos):
                 module.normaliser.fit(demos)
-            agent = self.config.agent_class(
-                self.config.plan.settings, module.normaliser, module.exploration.actor, demos
+            self.agent = self.config.agent_class(
+                settings, module.normaliser, module.exploration.actor, demos
             )
-        self.agent, module.policy.actor = agent, agent.policy
+        module.policy.actor = self.agent.exported_actor
 
     def run_phase(self, name: str, progress: Progress) -> Metrics:
         with self.computing(name):
             return self.agent.phases()[name](progress)
 
     def remember(self, steps: Episodes) -> None:
-        told = {"dagger": steps.labels, "fail": steps.time}
-        self.agent.remember(steps_of(steps), told.get(self.agent.settings.algo, steps.rewards))
+        self.agent.remember(steps)
 
     def learn(self, steps: Episodes, so_far: int) -> Metrics:
         with self.computing("learn", so_far):
             self.remember(steps)
-            return self.agent.learn_all(len(steps))
+            return self.agent.learn(len(steps))
 
     def arrays(self) -> Arrays:
-        return arrays(self.agent)
+        return to_arrays(self.agent)
 
     def restore(self, state: Arrays) -> None:
         """A fresh agent with a checkpoint's arrays. It has yet to remember its real steps."""
-        self.start_agent()
-        load_arrays(self.agent, upgraded(state, self.arrays()))
+        settings, state = upgraded(self.config.plan.settings, state)
+        self.start_agent(settings)
+        load_arrays(self.agent, state)

@@ -7,8 +7,8 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
-from mrfil_ray.agents.networks import Actor
-from mrfil_ray.agents.units import Units
+from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.policy import Policy
 from mrfil_ray.runs.plan import Plan
 
@@ -25,7 +25,7 @@ class PolicyModule(TorchRLModule):
         assert isinstance(self.model_config, dict)
         self.plan: Plan = self.model_config["plan"]
         env_spec = self.plan.env_spec
-        self.normaliser: Any = Units(env_spec.states, env_spec.low, env_spec.high)
+        self.normaliser = Normaliser(env_spec.states, env_spec.low, env_spec.high)
         self.exploration = self.make_policy()
         """The policy that takes training steps."""
         self.policy = self.make_policy()
@@ -33,7 +33,7 @@ class PolicyModule(TorchRLModule):
 
     def make_policy(self) -> Any:
         settings, normaliser = self.plan.settings, self.normaliser
-        sizes = len(normaliser.mean), len(normaliser.low), settings.hidden
+        sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
         return Policy(normaliser, Actor(*sizes, settings.max_log_std))
 
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:

@@ -7,14 +7,13 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from mrfil_ray.agents import mrfil
-from mrfil_ray.agents.agent import arrays, load_arrays
-from mrfil_ray.agents.descent import Metrics
+from mrfil_ray.agents.mrfil.agent import make_mrfil
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
-from mrfil_ray.algorithms.learner import steps_of
 from mrfil_ray.algorithms.reward_actor import RewardModel
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.arrays import load_arrays, to_arrays
+from mrfil_ray.nets.metrics import Metrics
 
 REWARD = "reward"
 LEVELS = np.linspace(0.025, 0.975, 20)
@@ -25,7 +24,7 @@ class MRFILConfig(ImitationConfig):
     """`imitation(algo="mrfil-paper")` picks the paper's preset."""
 
     algo = "mrfil"
-    agent_class = mrfil.MRFIL
+    agent_class = staticmethod(make_mrfil)
 
 
 class MRFIL(ImitationAlgorithm):
@@ -43,6 +42,7 @@ class MRFIL(ImitationAlgorithm):
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(num_cpus=0)(RewardModel).options(scheduling_strategy=here)
         env_spec, demos = self.plan.env_spec, self.folder.demos_folder()
+        self.folder.demos()  # Brings a copy of an earlier format up to date, for the actor to open.
         self.reward_actor = actor.remote(
             self.settings, env_spec.states, env_spec.low, env_spec.high, demos
         )
@@ -64,26 +64,24 @@ class MRFIL(ImitationAlgorithm):
         except ray.exceptions.RayActorError:
             self.start_reward_actor()
             frozen = ray.get(self.reward_actor.fit.remote())
-        reward = self.learner.agent.reward
-        load_arrays(reward, frozen)
+        load_arrays(self.learner.agent.ensemble, frozen)
+        threshold = float(frozen["threshold"])
         expert = np.quantile(frozen["held_out"], LEVELS).tolist()
-        self.state.notes["variance"] = {"threshold": float(reward.threshold), "expert": expert}
-        return {"threshold": float(reward.threshold), "variance_expert": float(np.median(expert))}
+        self.state.notes["variance"] = {"threshold": threshold, "expert": expert}
+        return {"threshold": threshold, "variance_expert": float(np.median(expert))}
 
     def restored(self) -> None:
         if REWARD in self.state.phases:
-            self.reward_actor.load.remote(arrays(self.learner.agent.reward))
+            self.reward_actor.load.remote(to_arrays(self.learner.agent.ensemble))
 
     def rewarded(self, steps: Episodes) -> Episodes:
         try:
-            rewards, variance = ray.get(self.reward_actor.score.remote(steps_of(steps)))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
         except ray.exceptions.RayActorError:  # The learner's frozen copy is all that it held.
             self.start_reward_actor()
             self.restored()
-            rewards, variance = ray.get(self.reward_actor.score.remote(steps_of(steps)))
+            rewards, variance = ray.get(self.reward_actor.score.remote(steps))
         self.variances = np.concatenate([self.variances, variance])[-2000:]
         self.state.notes["variance"]["learner"] = np.quantile(self.variances, LEVELS).tolist()
-        self.report(
-            {"reward": float(rewards.mean()), "variance_learner": float(np.median(variance))}
-        )
+        self.report({"variance_learner": float(np.median(variance))})
         return replace(steps, rewards=rewards)

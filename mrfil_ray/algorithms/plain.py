@@ -1,6 +1,9 @@
 """The methods that need nothing of RLlib beyond the shared loop."""
 
-from mrfil_ray.agents import cloning, expert, mobile, sam
+from mrfil_ray.agents.bc import agent as bc
+from mrfil_ray.agents.mobile import agent as mobile
+from mrfil_ray.agents.sac import expert
+from mrfil_ray.agents.sam import agent as sam
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.data.episodes import Episodes
@@ -8,7 +11,7 @@ from mrfil_ray.data.episodes import Episodes
 
 class BCConfig(ImitationConfig):
     algo = "bc"
-    agent_class = cloning.Cloning
+    agent_class = bc.BC
 
 
 class BC(ImitationAlgorithm):

@@ -10,13 +10,14 @@ import torch
 from filelock import FileLock
 
 from mrfil_ray import files
-from mrfil_ray.agents.agent import Arrays, arrays, load_arrays
-from mrfil_ray.agents.ensemble import EnsembleReward
-from mrfil_ray.agents.methods import MRFILSettings
-from mrfil_ray.agents.replay import Steps
-from mrfil_ray.agents.smoothing import Smoother
-from mrfil_ray.agents.units import Units
+from mrfil_ray.agents.mrfil.settings import MRFILSettings
+from mrfil_ray.agents.mrfil.smoothing import Smoother
+from mrfil_ray.data.batch import select
+from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
+from mrfil_ray.nets.normaliser import Normaliser
+from mrfil_ray.rewards.ensemble import EnsembleReward
 
 SHAPES_THE_FIT = (
     "seed",
@@ -24,6 +25,7 @@ SHAPES_THE_FIT = (
     "ensemble_size",
     "ensemble_hidden",
     "ensemble_updates",
+    "ensemble_lr",
     "ensemble_discord",
     "balanced_variance",
     "sensor_noise",
@@ -35,13 +37,14 @@ class RewardModel:
     """This module imports neither RLlib nor an environment, so the actor starts quickly."""
 
     def __init__(
-        self, settings: MRFILSettings, states: int, low: np.ndarray, high: np.ndarray, demos: Path
+        self, settings: MRFILSettings, obs_size: int, low: np.ndarray, high: np.ndarray, demos: Path
     ) -> None:
         self.settings, self.demos = settings, demos
-        self.recorded = Steps(*files.mapped(demos, Steps._fields))
+        self.recorded = Episodes.open(demos)
         self.smoother = Smoother(settings.sensor_noise, self.recorded)
         with computing(stream(settings.seed, "ensemble"), 1, False):
-            self.reward = EnsembleReward(settings, Units(states, low, high))
+            normaliser = Normaliser(obs_size, low, high)
+            self.reward = EnsembleReward(settings, normaliser, self.smoother.demos)
 
     def fit(self) -> Arrays:
         """Returns the frozen model. Trials on one copy of the demonstrations share one fit."""
@@ -49,8 +52,8 @@ class RewardModel:
         facts = (
             version("mrfil-ray"),
             [getattr(settings, name) for name in SHAPES_THE_FIT],
-            reward.units.low.tolist(),
-            reward.units.high.tolist(),
+            reward.normaliser.low.tolist(),
+            reward.normaliser.high.tolist(),
         )
         shared = demos / f"ensemble-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.npz"
         with FileLock(demos / f".{shared.stem}.lock"):
@@ -59,23 +62,24 @@ class RewardModel:
                     load_arrays(reward, dict(stored))
             else:
                 with computing(stream(settings.seed, "reward"), 1, settings.bfloat16):
-                    reward.units.fit(self.recorded)
-                    reward.fit(self.smoother.demos)
-                state: dict[str, Any] = arrays(reward)
+                    reward.normaliser.fit(self.recorded)
+                    reward.fit()
+                state: dict[str, Any] = to_arrays(reward)
                 with files.replacing(shared) as file:
                     np.savez(file, **state)
         reward.set_threshold()
-        return arrays(reward)
+        return to_arrays(reward)
 
     def load(self, state: Arrays) -> None:
         load_arrays(self.reward, state)
 
     @torch.no_grad()
-    def score(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, steps: Episodes) -> tuple[np.ndarray, np.ndarray]:
         """Rewards and variances. A round at a time, so that a resumed run gets the same bits."""
-        units, size = self.reward.units, self.settings.round_steps
+        reward, size = self.reward, self.settings.round_steps
         with computing(0, 1, self.settings.bfloat16):
-            s, a, *_ = units.batch(self.smoother.rounds(steps, size))
-            variance = torch.cat(list(map(self.reward.variance, s.split(size), a.split(size))))
-            rewards = torch.cat([self.reward.of_variance(part) for part in variance.split(size)])
-        return rewards.numpy(), variance.numpy()
+            batch = reward.normaliser.batch(self.smoother.rounds(steps, size))
+            rounds = [select(batch, slice(i, i + size)) for i in range(0, len(steps), size)]
+            variances = [reward.variance(part) for part in rounds]
+            rewards = [reward.of_variance(part) for part in variances]
+        return torch.cat(rewards).numpy(), torch.cat(variances).numpy()

@@ -18,6 +18,13 @@ class Batch(NamedTuple):
     """1 where the episode terminated, and 0 at a time-out. A model gives the probability."""
     reward: Tensor | None = None
     """Of this one step. None until a `Reward` has labelled the batch."""
+    bonus: Tensor | None = None
+    """For exploring, where a method gives one."""
+
+    @property
+    def known_reward(self) -> Tensor:
+        assert self.reward is not None, "No Reward has labelled this batch."
+        return self.reward
 
 
 def mapped(function: Callable[[Tensor], Tensor], columns: Columns) -> Columns:

@@ -1,0 +1,20 @@
+from pydantic import PositiveInt
+
+from mrfil_ray.nets.settings import OptimiserSettings, Rate
+from mrfil_ray.settings.run import Amount
+
+
+class CloningSettings(OptimiserSettings):
+    """Behaviour cloning."""
+
+    bc_updates: PositiveInt | None = None
+    """Gradient steps of cloning. Default: a quarter of the transitions, from 1,500 to 20,000."""
+    bc_lr: Rate = 3e-3
+    """Its learning rate."""
+    bc_weight_decay: Amount | None = None
+    """Its weight decay. Default: 400 over the number of transitions, up to 2."""
+    initial_log_std: float = -2.5
+    """Log standard deviation of the exploration noise after cloning."""
+
+
+BC_DEFAULTS = {"steps": 0}

@@ -1,0 +1,1 @@
+"""DAgger: refit on the expert's labels of every state visited so far."""

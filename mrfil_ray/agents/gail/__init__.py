@@ -1,0 +1,1 @@
+"""GAIL: PPO on the adversarial reward."""

@@ -1,0 +1,1 @@
+"""MobILE: match the expert's states in learned dynamics, with a bonus for disagreement."""

@@ -1,0 +1,1 @@
+"""MRFIL. Read paper.py first: the other variants extend it."""

@@ -1,0 +1,104 @@
+"""What the default adds around the paper's update. A setting turns each addition off."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrfil_ray.agents.mrfil.paper import PaperMRFIL
+from mrfil_ray.agents.mrfil.settings import MRFILSettings
+from mrfil_ray.agents.mrfil.smoothing import Smoother
+from mrfil_ray.agents.mrfil.starts import Landmarks
+from mrfil_ray.agents.sac.supervised import EXPERT_BATCH_SIZE, CloningTarget
+from mrfil_ray.data.batch import Batch, mapped, unbind
+from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.sampler import Sampler
+from mrfil_ray.data.stores import RecordedStore
+from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.metrics import Metrics, Progress
+from mrfil_ray.nets.normaliser import Normaliser
+from mrfil_ray.rewards.constant import ConstantReward
+from mrfil_ray.rewards.discriminator import DiscriminatorReward
+from mrfil_ray.rewards.reward import Reward, reward_class
+from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
+
+
+class ExtendedMRFIL(PaperMRFIL):
+    """Under sensor noise, only the actor sees observations. All else works on smoothed states."""
+
+    settings: MRFILSettings
+
+    def __init__(
+        self, settings: MRFILSettings, normaliser: Normaliser, actor: Actor, demos: Episodes
+    ) -> None:
+        super().__init__(settings, normaliser, actor, demos)
+        self.smoother = Smoother(settings.sensor_noise, demos)
+        self.sensor_noise = (
+            normaliser.tensor(np.array(settings.sensor_noise or 0)) * normaliser.gain
+        )
+        self.demos = RecordedStore(self.smoother.demos, normaliser.batch)
+        self.landmarks = Landmarks(self.demos)
+        if settings.reward not in ENSEMBLE_REWARDS:
+            self.reward = other_reward(settings, normaliser, self.smoother.demos)
+
+    def mbsr(self, progress: Progress) -> Metrics:
+        if self.reward is not self.ensemble:  # That one is the reward-model actor's to fit.
+            self.reward.fit()
+        return super().mbsr(progress)
+
+    def remember(self, steps: Episodes) -> None:
+        super().remember(self.smoother.rounds(steps, self.settings.round_steps))
+
+    def observed(self, obs: Tensor) -> Tensor:
+        """What the sensors would make of these states."""
+        if not self.settings.sensor_noise:
+            return obs
+        return obs.addcmul(self.sensor_noise, torch.randn_like(obs))
+
+    def update_share(self) -> float:
+        """The share of the set updates to make: all at first, and later by how much is amiss."""
+        settings, full = self.settings, self.settings.full_effort_steps
+        needed = min(max(1 - self.standing, settings.min_update_share), settings.max_update_share)
+        return min(max((full / int(self.replay.added)) ** 2, needed), 1) if full else 1
+
+    def update_to_data_ratio(self) -> float:
+        """Low in the very first steps, when the actor would learn the model's mistakes."""
+        full = self.settings.full_effort_steps
+        warm_up = min(6 * int(self.replay.added) / full, 1) if full else 1
+        return self.settings.updates_per_step * self.update_share() * warm_up
+
+    def begin_round(self, new_steps: int) -> Metrics:
+        metrics = super().begin_round(new_steps)
+        settings, share = self.settings, self.update_share()
+        if settings.online_model:
+            self.update_model(math.ceil(new_steps * settings.model_updates_per_step * share))
+        self.actor_optimiser.lr = settings.actor_lr * math.sqrt(share)
+        return metrics
+
+    def update_model(self, count: int) -> None:
+        share = self.settings.model_demo_share
+        sampler = Sampler({self.demos: share, self.replay: 1 - share})
+        for batch in unbind(demos_last(sampler, count, self.settings.model_batch_size)):
+            self.means.add(model_loss=self.model.update(batch))
+
+    def cloning_targets(self, visited: Tensor) -> Iterator[CloningTarget]:
+        """Past the expert's own reward, more of it only exploits the ensemble, so BC holds on."""
+        yield from super().cloning_targets(visited)
+        if self.settings.bc_hold:
+            obs = self.observed(self.landmarks.sample(EXPERT_BATCH_SIZE))
+            yield CloningTarget(obs, self.clone.mode(obs), self.settings.bc_hold * self.standing**3)
+
+
+def other_reward(settings: MRFILSettings, normaliser: Normaliser, demos: Episodes) -> Reward:
+    if settings.reward == "adversarial":
+        return DiscriminatorReward(DiscriminatorSettings(), normaliser, demos)
+    kind = ConstantReward if settings.reward == "constant" else reward_class(settings.reward)
+    return kind(settings, normaliser, demos)
+
+
+def demos_last(sampler: Sampler, count: int, size: int) -> Batch:
+    """Batches with the first store's rows at their end. Published runs round by this order."""
+    _, rows = next(sampler.shares(size))
+    return mapped(lambda column: column.roll(-rows, 1), sampler.batches(count, size))

@@ -1,0 +1,136 @@
+"""The default MRFIL: the actor climbs fresh rollouts in the model, and through the model.
+
+The critics learn from those rollouts too, and are held to reality by the real steps' returns.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mrfil_ray.agents.mrfil.extended import ExtendedMRFIL
+from mrfil_ray.agents.mrfil.settings import MRFILSettings
+from mrfil_ray.agents.mrfil.starts import Starts
+from mrfil_ray.agents.returns import Backup, lambda_returns
+from mrfil_ray.agents.rollouts import Rollout, differentiable_rollout
+from mrfil_ray.data.batch import Batch, concatenate, mapped, select, unbind, unflatten
+from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.sampler import Sampler
+from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.compute import small_products
+from mrfil_ray.nets.critic import Critic
+from mrfil_ray.nets.metrics import Metrics, UpdateMetrics
+from mrfil_ray.nets.normaliser import Normaliser
+
+SEQUENCE_LENGTH = 64
+"""Consecutive real steps that lambda-returns are taken over."""
+
+
+class Targets(NamedTuple):
+    """What the critics are fitted to: Q(obs, action) = value."""
+
+    obs: Tensor
+    action: Tensor
+    value: Tensor
+    weight: Tensor
+
+
+def rollout_value(rollout: Rollout, actor: Actor, critic: Critic, critic_weight: float) -> Tensor:
+    """What the actor climbs: the discounted rewards, and a share of the value at the end.
+
+    The critic's gradient over the action is mostly noise, so `actor` is not the one in training.
+    """
+    final = critic(rollout.final_obs, actor.mode(rollout.final_obs)).mean(0)
+    return rollout.returns(critic_weight * final)[0].mean()
+
+
+@torch.no_grad()
+def rollout_targets(rollout: Rollout, final_value: Tensor) -> Targets:
+    """The returns from three steps of each rollout."""
+    steps = sorted({i * len(rollout.reward) // 3 for i in range(3)})
+    targets = Targets(rollout.obs, rollout.action, rollout.returns(final_value), rollout.weights())
+    return mapped(lambda column: column[steps].flatten(0, 1), targets)
+
+
+def critic_loss(critic: Critic, targets: Targets, input_noise: float) -> Tensor:
+    """weight (Q(s + noise, a + noise) - value)^2."""
+    inputs = torch.cat([targets.obs, targets.action], 1)
+    inputs.add_(torch.randn_like(inputs), alpha=input_noise)
+    return ((critic(inputs) - targets.value).square() * targets.weight).mean()
+
+
+class ImaginationMRFIL(ExtendedMRFIL):
+    imagined_capacity = 2000
+
+    def __init__(
+        self, settings: MRFILSettings, normaliser: Normaliser, actor: Actor, demos: Episodes
+    ) -> None:
+        super().__init__(settings, normaliser, actor, demos)
+        stores = self.landmarks, self.replay, self.imagined
+        self.starts = Starts(settings, *stores, normaliser.gain > 0, demos.thinned)
+
+    def begin_round(self, new_steps: int) -> Metrics:
+        self.starts.find_episode_starts()
+        return super().begin_round(new_steps)
+
+    def make_updates(self, count: int) -> None:
+        size = self.settings.batch_size
+        for real in unbind(unflatten(self.real_targets(count * size), count, size)):
+            self.means.add(**self.imagine_and_update(real))
+
+    def update(self, backup: Backup, train_actor: bool = True) -> UpdateMetrics:
+        """For MBSR, where one-step targets stand in for the real steps' returns."""
+        value = backup.target(self.next_value(backup.next_obs))
+        targets = Targets(backup.obs, backup.action, value, torch.ones_like(value))
+        return self.imagine_and_update(targets, train_actor)
+
+    def imagine_and_update(self, known: Targets, train_actor: bool = True) -> UpdateMetrics:
+        settings, start, metrics = self.settings, self.starts.sample(), UpdateMetrics()
+        train_actor = train_actor and self.actors_turn
+        with torch.set_grad_enabled(train_actor), small_products() as large_products:
+            observed = self.observed(start)
+            action, log_prob = self.actor(observed).sample_with_log_prob()
+            rollout = differentiable_rollout(
+                act=lambda obs: self.actor(self.observed(obs)).sample(),
+                model=self.model.sample,
+                reward=large_products(self.imagined_reward),
+                obs=start,
+                first_action=action,
+                horizon=settings.model_horizon,
+                gamma=settings.gamma,
+            )
+            if train_actor:
+                weight = settings.final_value_weight
+                value = rollout_value(rollout, self.exported_actor, self.target_critic, weight)
+                metrics = self.update_actor(observed, log_prob, value)
+        targets = concatenate([rollout_targets(rollout, self.next_value(rollout.final_obs)), known])
+        self.keep_ends(rollout)
+        loss = critic_loss(self.critic, targets, settings.critic_input_noise)
+        return metrics | self.update_critic(loss)
+
+    def imagined_reward(self, steps: Batch) -> Tensor:
+        return self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
+
+    @torch.no_grad()
+    def keep_ends(self, rollout: Rollout) -> None:
+        """The last steps of the rollouts that have neither fallen nor lost their way."""
+        settings, reward = self.settings, rollout.reward[-1]
+        alive = rollout.discount.prod(0) > settings.gamma**settings.model_horizon / 2
+        going_on = torch.zeros_like(reward)
+        last = Batch(rollout.obs[-1], rollout.action[-1], rollout.final_obs, going_on, reward)
+        (rows,) = (alive & (reward > settings.lost_reward)).nonzero(as_tuple=True)
+        self.imagined.add(select(last, rows))
+
+    @torch.no_grad()
+    def real_targets(self, count: int) -> Targets:
+        """Lambda-returns of `count` real steps. These show what the model gets wrong."""
+        sampler = Sampler({self.replay: 1}, lambda it: self.with_finish(self.reward.relabel(it)))
+        sequences = sampler.sequences(math.ceil(count / SEQUENCE_LENGTH), SEQUENCE_LENGTH)
+        steps = mapped(lambda column: column.flatten(0, 1), sequences.steps)
+        next_values = self.target_critic(steps.next_obs, self.actor(steps.next_obs).sample())
+        next_values = next_values.mean(0).view(SEQUENCE_LENGTH, -1)
+        gamma, td_lambda = self.settings.gamma, self.settings.td_lambda
+        value = lambda_returns(sequences, next_values, gamma, td_lambda).flatten()
+        targets = Targets(steps.obs, steps.action, value, torch.ones_like(value))
+        return select(targets, torch.randperm(len(value))[:count])

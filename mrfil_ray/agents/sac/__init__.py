@@ -1,0 +1,1 @@
+"""Soft actor-critic, which every off-policy method builds on."""

@@ -1,0 +1,1 @@
+"""SAM: soft actor-critic on the adversarial reward."""
