@@ -9,6 +9,7 @@ from mrfil_ray.tasks import tasks
 
 ROOT = Path(__file__).parents[1]
 RESULTS, DEMOS = ROOT / "benchmarks/results", "benchmarks/demos"
+CHOICES = RESULTS / "choice.csv"
 LOCOMOTION = ("hopper", "walker2d", "halfcheetah", "ant")
 
 

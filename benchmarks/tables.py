@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from studies import ABLATIONS, COUNTS, STUDIES, Row
+from studies import ABLATIONS, CHOICES, COUNTS, STUDIES, Row
 
 from mrfil_ray.experiments.results import Results
 
@@ -100,6 +100,39 @@ def headline(results: Results) -> str:
     return markdown(["", *(f"`{row.task}`" for row in rows if row.algo == "mrfil")], lines)
 
 
+def choice(_: Results) -> str:
+    """Each seed's figure. One in bold is more than 0.1 below the clone or the last policy."""
+    rows = pd.read_csv(CHOICES)
+    short = rows[["clone", "last"]].max(axis=1) - rows["handed_back"] > 0.1
+    figures = rows["handed_back"].map("{:.2f}".format)
+    rows["text"] = figures.mask(short, "**" + figures + "**")
+    lines = []
+    for (task, evidence), own in rows.groupby(["task", "evidence"], sort=False):
+        paid, free = (own[own["eval_episodes"] == count] for count in (3, 0))
+        rivals = (", ".join(paid[name].map("{:.2f}".format)) for name in ("clone", "last"))
+        spent = f"{paid['choice_steps'].median():,.0f}"
+        lines.append(
+            [
+                f"`{task}`",
+                evidence,
+                *rivals,
+                ", ".join(paid["text"]),
+                spent,
+                ", ".join(free["text"]),
+            ]
+        )
+    head = [
+        "Task",
+        "Evidence",
+        "Clone",
+        "Last",
+        "Handed back",
+        "Steps to choose",
+        "With no such step",
+    ]
+    return markdown(head, lines)
+
+
 def table(name: str, results: Results) -> str:
-    own = {"headline": headline, "counts": counts, "ablation": ablation}
+    own = {"headline": headline, "counts": counts, "ablation": ablation, "choice": choice}
     return own[name](results) if name in own else whole_runs(name, results)

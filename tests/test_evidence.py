@@ -83,7 +83,10 @@ def test_the_clone_stays_where_two_cannot_be_told_apart():
     pair = [Candidate("bc", [], results(1, 3)), Candidate(900, [], results(2, 3))]
     choice = choose(lambda: OUTCOMES, pair)
     assert (choice["chosen"], choice["told_apart"]) == ("bc", False)
-    assert "cannot be told apart. Successes: 1 of 3 against 2 of 3" in choice["evidence"][0]
+    assert (
+        "cannot be told apart. Successes in episodes run to choose: 1 of 3 against 2 of 3"
+        in choice["evidence"][0]
+    )
 
 
 def test_an_earlier_policy_is_chosen_only_if_it_stands_clearly_above():
@@ -139,7 +142,7 @@ def test_standing_is_no_better_than_the_recent_outcomes(dock):
         "train_success_rate": 0.25,
         "standing": 0.25,
     }
-    assert recent_outcomes(history) == "last 20 episodes: 5 succeeded, 5 fell"
+    assert recent_outcomes(history) == "recent episodes: 20 ended, 5 succeeded, 5 fell"
 
 
 def test_each_measure_stands_in_for_the_one_before(rope):

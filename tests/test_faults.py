@@ -1,11 +1,14 @@
 """Environments that change, exit or hang, and files that are cut short."""
 
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import toy
 import yaml
 from helpers import (
+    CHASE,
     ROPE,
     assert_same_arrays,
     config_for,
@@ -45,8 +48,6 @@ def test_changed_spaces_are_refused_and_other_arguments_recorded(
     assert (out / "config.yaml").read_bytes() == before
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="observation bounds"):
-        import toy
-
         patch.setattr(toy.Tightrope, "observation_space", toy.Box(-9, 9, (3,)))
         train(out, algo="sam", resume=True, steps=150)
     assert (
@@ -66,6 +67,15 @@ def test_arguments_reach_the_environment_as_they_were_typed(rope, tmp_path):
     given = sam(rope, env_args=parse_pairs(["label=2027-01-04"]))
     RunFolder(tmp_path).create(*prepare(given))
     assert RunFolder(tmp_path).plan().recipe.args == {"label": "2027-01-04"}
+
+
+def test_actions_on_another_scale_stop_the_run_early(local_ray, chase, tmp_path):
+    scaled = replace(chase, actions=chase.actions / 2, action_names=("push",))
+    given = tiny("sam", env=CHASE, demos=scaled, steps=300, eval_episodes=0)
+    with pytest.raises(UserError, match=r"first 250 real steps disagree.*push.*another scale"):
+        train(tmp_path, **given)
+    assert summary(tmp_path)["env_steps"] == 250
+    assert train(tmp_path, algo="sam", resume=True, trust_demos=True)["env_steps"] == 300
 
 
 def test_an_exit_in_step_fails_the_run(local_ray, rope, tmp_path):

@@ -162,8 +162,9 @@ class ImitationAlgorithm(OwnFolder, Algorithm):  # type: ignore[misc]
             rows, run.backlog = np.split(run.backlog, [request.steps])
         else:
             rows, episodes = self.sample(request)
+        steps = run.add(rows)
         self.whole = False
-        self.report(self.learn(run.history.add(rows), episodes))
+        self.report(self.learn(steps, episodes))
         run.count(len(rows))
         self.whole = True
         self.sync_weights()

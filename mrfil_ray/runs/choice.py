@@ -123,13 +123,12 @@ def verdict(measure: Measure, kept: Candidate, other: Candidate, chance: float) 
         claim = f"{kept} is {better} than {other} (a chance of {min(chance, 0.99):.0%})"
     else:
         claim = f"{kept} and {other} cannot be told apart"
-    counts = [
-        f"{measure.describe(ours)} against {measure.describe(theirs)} {kind}"
-        for kind, ours, theirs in (
-            ("training episodes", kept.training, other.training),
-            ("episodes run to choose", kept.trials, other.trials),
+    facts = [
+        f"{WORDS[measure.name]} {where}: {' against '.join(map(measure.describe, (ours, theirs)))}."
+        for where, ours, theirs in (
+            ("in training", kept.training, other.training),
+            ("in episodes run to choose", kept.trials, other.trials),
         )
         if ours or theirs
     ]
-    facts = f"{WORDS[measure.name]}: {'; '.join(counts)}" if counts else "No episode has ended"
-    return f"{claim.capitalize()}. {facts}."
+    return " ".join([f"{claim.capitalize()}.", *(facts or ["No episode has ended."])])

@@ -42,14 +42,15 @@ class Measure(NamedTuple):
     def describe(self, results: Sequence[EpisodeResult]) -> str:
         values = self.values(results)
         if not len(values):
-            return "none"
+            return "no episode"
         if self.name == "outcomes":
             return f"{values.sum():.0f} of {len(values)}"
-        return f"{self.number(values.mean())} over {len(values)}"
+        mean = values.mean() if self.name == "return" else -values.mean()
+        return f"{number(mean)} (n = {len(values)})"
 
-    def number(self, value: float) -> str:
-        digits = 0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 3
-        return f"{-value if self.name == 'distance' else value:,.{digits}f}"
+
+def number(value: float) -> str:
+    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 3}f}"
 
 
 class Belief(NamedTuple):

@@ -33,6 +33,7 @@ FACTS = (
     "format_version",
     "demos_digest",
     "demos_return",
+    "demos_names",
     "demos_copy",
     "environment",
     "earlier_env_args",
@@ -111,6 +112,7 @@ class RunFolder:
             **plain(plan.settings.model_dump()),
             "demos_digest": plan.demos_digest,
             "demos_return": plan.demos_return,
+            "demos_names": plain(plan.demos_names),
             "demos_copy": demos_copy,
             "environment": {
                 **{name: getattr(env_spec, name).tolist() for name in BOUNDS},
@@ -161,6 +163,7 @@ class RunFolder:
             env_spec,
             config["demos_digest"],
             config["demos_return"],
+            config.get("demos_names", ()),
             config.get("earlier_env_args", []),
         )
 

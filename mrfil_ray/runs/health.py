@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from mrfil_ray.runs.evidence import SURE, chance_better
+from mrfil_ray.runs.evidence import SURE, chance_better, number
 from mrfil_ray.runs.history import History
 from mrfil_ray.runs.outcomes import Figures
 
@@ -38,15 +38,15 @@ def recent_results(history: History, metrics: Mapping[str, float]) -> dict[str, 
 
 
 def recent_outcomes(history: History) -> str:
-    """As in "last 20 episodes: 12 succeeded, 1 fell"."""
+    """As in "recent episodes: 20 ended, 12 succeeded, 1 fell"."""
     if not (recent := history.recent()):
         return ""
     figures = Figures.of(recent, history.tells_outcomes)
     parts = [] if figures.successes is None else [f"{figures.successes} succeeded"]
     parts.append(f"{sum(history.fell(r, history.tells_outcomes) for r in recent)} fell")
-    if (measure := history.measure).name == "return" and figures.mean_return is not None:
-        parts.append(f"return {measure.number(figures.mean_return)}")
-    return f"last {f'{len(recent)} episodes' if recent[1:] else 'episode'}: {', '.join(parts)}"
+    if figures.successes is None and figures.mean_return:
+        parts.append(f"return {number(figures.mean_return)}")
+    return f"recent episodes: {len(recent)} ended, {', '.join(parts)}"
 
 
 def health(history: History) -> Health | None:
@@ -66,7 +66,7 @@ def health(history: History) -> Health | None:
 
     def compared(when: str) -> str:
         return (
-            f"{WORDS[measure.name]} {measure.describe(recent)} recent episodes, against "
+            f"{WORDS[measure.name]} {measure.describe(recent)} of late, against "
             f"{measure.describe(earlier[when])} {when}"
         )
 

@@ -1,6 +1,6 @@
 """Everything about a run that can be settled and checked before Ray starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,8 @@ class Plan:
     env_spec: EnvSpec
     demos_digest: str | None = None
     demos_return: float | None = None
+    demos_names: Sequence[Sequence[str]] = ()
+    """Of the observations' columns and the actions', where the recording has names."""
     earlier_env_args: list[dict[str, Any]] = field(default_factory=list)
     """Arguments that were changed on resuming, each with the step up to which they held."""
     findings: list[Finding] = field(default_factory=list)
@@ -168,9 +170,14 @@ def prepare(
     if needs == "reward":
         demos = None
     settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
-    digest, demos_return = (demos.digest, demos.mean_return) if demos else (None, None)
     recipe = replace(recipe, expected=material.env_spec)
-    return Plan(settings, recipe, material.env_spec, digest, demos_return, [], findings), demos
+    plan = Plan(settings, recipe, material.env_spec, findings=findings)
+    if demos:
+        names = demos.observation_names, demos.action_names
+        plan = replace(
+            plan, demos_digest=demos.digest, demos_return=demos.mean_return, demos_names=names
+        )
+    return plan, demos
 
 
 def unused(settings: RunSettings, given: Mapping[str, Any], source: Any) -> list[Finding]:

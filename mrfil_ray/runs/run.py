@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mrfil_ray import files
+from mrfil_ray.data.agreement import CHECK_STEPS, disagreement
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.envs import FlatEnv
 from mrfil_ray.errors import UserError
@@ -41,6 +42,7 @@ class Run:
         self.clock = self.saved_at = time.monotonic()
         self.saved = self.place()
         self.summary: dict[str, Any] = {}
+        self.first_steps: list[Episodes] = []
         self.backlog = np.empty(0)
         """Steps that were taken after the checkpoint, and wait to be learned from."""
 
@@ -51,7 +53,7 @@ class Run:
             self.write_off(state.env_steps - len(rows))
         learned, self.backlog = rows[: state.env_steps], rows[state.env_steps :].copy()
         self.log = ProgressLog(self.folder.path, self.settings, state.iteration, state.env_steps)
-        steps = self.history.add(learned) if len(learned) else None
+        steps = self.add(learned) if len(learned) else None
         for results in state.trials.values():
             for result in results:
                 self.history.notice(result)
@@ -113,6 +115,18 @@ class Run:
         }
 
     # Steps.
+
+    def add(self, rows: np.ndarray) -> Episodes:
+        """The journal's next rows. The first ones are held against the demonstrations."""
+        before, demos = self.history.steps, self.history.demos
+        steps = self.history.add(rows)
+        if before < max(CHECK_STEPS) and len(demos) and not self.settings.trust_demos:
+            self.first_steps.append(steps)
+            if any(self.state.env_steps < count <= self.history.steps for count in CHECK_STEPS):
+                real = Episodes.concatenate(self.first_steps)
+                if text := disagreement(demos, real, self.plan.env_spec, *self.plan.demos_names):
+                    raise UserError(text)
+        return steps
 
     def count(self, steps: int) -> None:
         """That many more have been learned from."""
