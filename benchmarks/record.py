@@ -12,7 +12,7 @@ import numpy as np
 from studies import AMPLE, DEMOS, LOCOMOTION, ROOT
 
 from mrfil_ray.data import Demonstrations, load_demos
-from mrfil_ray.data.assemble import to_d4rl
+from mrfil_ray.data.readers.npz import to_d4rl
 from mrfil_ray.data.record import episodes, gather, spread_of
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy

@@ -95,10 +95,9 @@ def test_done_ends_an_episode_but_is_no_termination(tmp_path):
         ("\n \n", "empty"),
         (LINES[0], "no rows"),
         ("Title\n" + CLEAN.replace("3.75", "oops"), "line 5: 'obs_1' is 'oops'"),
-        (CLEAN.replace("3.75", ""), "line 4: 'obs_1' is empty or NaN"),
-        (CLEAN.replace("3.75", "inf"), "line 4: 'obs_1' is inf"),
-        (CLEAN.replace("-0.5", ""), "line 3: the actions are empty"),
-        (CLEAN[:-12], "line 6: 'obs_1' is empty"),
+        ("obs_0,obs_1\n1,2\n3,\n5,\n7,inf\n", "line 3: 'obs_1' is empty, NaN .* 3 of 4 rows"),
+        ('obs\n"980"\n"1,000"\n"1,020"\n', "line 3: 'obs' is '1,000'.*thousands"),
+        ("obs;act\n980;1\n1.020;2\n", "line 3: 'obs' is '1.020'.*thousands"),
         (CLEAN.replace("3.75", "3,75"), "line 4 has more cells"),
         (EUROPEAN.replace("1234,5", "1.234,5"), "line 5: 'obs_0' is '1.234,5'"),
         (CLEAN.replace("1234.5", '"1,234"'), "line 5: 'obs_0' is '1,234'"),
@@ -107,9 +106,12 @@ def test_done_ends_an_episode_but_is_no_termination(tmp_path):
         (CLEAN.replace("obs_", "x"), "No observation columns.*x0, x1.*--columns"),
         (CLEAN.replace("reward", "trajectory"), "Both episode and trajectory"),
         (CLEAN.replace("1,1\n", "1,2\n"), "line 4: 'terminated' is 2"),
-        ("step,obs\n0,1\n1,2\n5,3\n", "line 4: the step does not follow"),
+        ("step,obs\n0,1\n5,2\n10,3\n", "line 3: the step does not follow.*time=step"),
+        ("step,obs\n0,1\n0,7\n1,2\n1,8\n", "line 2: rows that differ have the same 'step'"),
         ("episode,obs\n1,1\n2,2\n1,3\n2,4\n", "mixed"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not UTF-8"),
+        (CLEAN.replace("obs_", "H\xf6he ").encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_table_names_the_file_the_place_and_the_cause(text, message, tmp_path):
@@ -129,14 +131,14 @@ GOOD = {"observations": np.ones((5, 2)), "actions": np.ones((5, 1)), "timeouts":
     ("change", "message"),
     [
         ({"actions": np.ones((3, 1))}, "actions has 3 rows where 5"),
-        ({"actions": np.float32([[1], [1], [np.nan], [1], [1]])}, "actions holds nan at row 2"),
+        ({"actions": np.float32([1, 1, *[np.inf] * 3])}, "row 2 .*'actions' is empty, NaN or inf"),
         ({"observations": np.ones((0, 2))}, "empty"),
         ({"observations": np.array(["a"] * 5)}, "must be numbers"),
         ({"observations": np.ones((5, 8, 8, 3))}, "Images"),
         ({"next_observations": np.ones((5, 3))}, "next_observations have 3"),
         ({"timeouts": np.ones(5)}, "no whole transition"),
         ({"timeouts": None}, "episode_length"),
-        ({"observations": None}, "It has the keys actions, timeouts"),
+        ({"observations": None}, "No observation columns .* among actions, timeouts"),
         ({"observations": np.array([np.ones(2), np.ones(3)], object)}, "pickle"),
     ],
 )
@@ -215,6 +217,39 @@ def test_hdf5_reads_no_other_file_and_no_endless_nest(tmp_path):
     for name, message in (("link", "link to another file"), ("loop", "nested more than 8")):
         with pytest.raises(UserError, match=message):
             load_demos(tmp_path / f"{name}.hdf5")
+
+
+def test_rows_without_columns_and_repeated_links_are_refused_unread(tmp_path):
+    np.savez(tmp_path / "d.npz", observations=np.empty((10**11, 0), np.float32))
+    with h5py.File(tmp_path / "rows.hdf5", "w") as file:
+        file.create_dataset("observations", (10**11, 0), "f4")
+    with h5py.File(tmp_path / "episodes.hdf5", "w") as file:
+        big = file.create_dataset("big", (10**8, 10), "f4", compression="gzip")
+        for i in range(100):
+            file[f"data/demo_{i}/obs"] = big
+    for name in ("d.npz", "rows.hdf5", "episodes.hdf5"):
+        with pytest.raises(UserError, match="GiB of data, and the limit is 16 GiB"):
+            load_demos(tmp_path / name)
+    for link in (lambda item: item, lambda item: h5py.SoftLink(item.name)):
+        with h5py.File(tmp_path / "links.hdf5", "w") as file:
+            inner = file.create_dataset("leaf", data=np.ones(3))
+            for name in (*"abcde", "observations"):
+                group = file.create_group(name)
+                group.update({str(i): link(inner) for i in range(30)})
+                inner = group
+        with pytest.raises(UserError, match="links lead to the same data"):
+            load_demos(tmp_path / "links.hdf5")
+
+
+@pytest.mark.parametrize("name", ["d.csv", "d.npz", "d.h5", "d.parquet", "data/chunk/0.parquet"])
+def test_a_git_lfs_pointer_is_named(name, tmp_path):
+    (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 99\n")
+    if "/" in name:
+        (tmp_path / "meta").mkdir()
+        (tmp_path / "meta/info.json").write_text("{}")
+    with pytest.raises(UserError, match=f"{name} is a Git LFS pointer"):
+        load_demos(tmp_path)
 
 
 def test_files_of_one_folder_must_agree(tmp_path):

@@ -61,11 +61,13 @@ def table(episodes, following=True):
     names = {"obs": "observations", "action": "actions"}
     for short, name in (names | {"next_obs": "next_observations"} if following else names).items():
         columns |= {f"{short}_{i}": column for i, column in enumerate(rows[name].T)}
+    if "success" in episodes[0]:
+        columns["success"] = np.concatenate([last(e, e["success"]) for e in episodes])
     return pd.DataFrame(columns | {"reward": rows["rewards"], "terminated": rows["terminals"]})
 
 
 def own(episodes, folder):
-    npz.write(load_demos(episodes), folder / "d.npz")
+    npz.write(load_demos(episodes, keep_failures=True), folder / "d.npz")
     return folder / "d.npz"
 
 
@@ -90,6 +92,7 @@ def by_minari(kind, split=False):
                 rewards=list(e["rewards"]),
                 terminations=list(last(e, e["terminated"])),
                 truncations=list(last(e, not e["terminated"])),
+                infos={"is_success": np.r_[False, last(e, e["success"])]} if "success" in e else {},
             )
             for i, e in enumerate(episodes)
         ]
@@ -111,11 +114,41 @@ def robomimic(episodes, folder):
         for i, e in enumerate(episodes):
             group = file.create_group(f"data/demo_{i}")
             group["actions"], group["rewards"] = e["actions"], e["rewards"]
+            group.attrs.update({key: e[key] for key in e.keys() & {"success"}})
+            group["states"] = np.zeros((len(e["actions"]), 3))
             group["dones"] = np.ones(len(e["actions"]))
             group["obs/camera_image"] = np.zeros((len(e["actions"]), 4, 4, 3), np.uint8)
             for key, rows in (("obs", e["observations"][:-1]), ("next_obs", e["observations"][1:])):
                 group[f"{key}/arm"], group[f"{key}/object"] = rows[:, :5], rows[:, 5:]
     return folder / "d.hdf5"
+
+
+def maniskill(episodes, folder):
+    with h5py.File(folder / "d.h5", "w") as file:
+        for i, e in enumerate(episodes):
+            group = file.create_group(f"traj_{i}")
+            group.update(obs=e["observations"], actions=e["actions"], rewards=e["rewards"])
+            group.update(terminated=last(e, e["terminated"]), truncated=last(e, False))
+            group["env_states/actors/cube"] = np.zeros((len(e["observations"]), 13))
+            if "success" in e:
+                group["success"] = last(e, e["success"])
+    return folder / "d.h5"
+
+
+def stacked(episodes, folder, fill=0.0):
+    def padded(rows, length, fill=fill):
+        return [*rows, *np.full((length - len(rows), *rows.shape[1:]), fill)]
+
+    arrays = {
+        "observations": [padded(e["observations"], 10) for e in episodes],
+        "actions": [padded(e["actions"], 9) for e in episodes],
+        "rewards": [padded(e["rewards"], 9) for e in episodes],
+        "terminals": [padded(last(e, e["terminated"]), 9, False) for e in episodes],
+    }
+    if "success" in episodes[0]:
+        arrays["success"] = [e["success"] for e in episodes]
+    np.savez(folder / "d.npz", **arrays)
+    return folder / "d.npz"
 
 
 def imitation_npz(episodes, folder):
@@ -152,14 +185,15 @@ def stable_baselines(episodes, folder):
 def rllib_episodes(episodes, folder):
     """In fragments with a look-back, whose later parts are in another file."""
     files = [[], []]
-    for e in episodes:
-        part, cut = SingleAgentEpisode(observations=[e["observations"][0]]), False
+    for i, e in enumerate(episodes):
+        part, cut = SingleAgentEpisode(f"id{i}", observations=[e["observations"][0]]), False
         for t, (action, reward) in enumerate(zip(e["actions"], e["rewards"], strict=True)):
             if t == 2:
                 files[0].append(part)
                 part, cut = part.cut(len_lookback_buffer=1), True
             end = {"terminated" if e["terminated"] else "truncated": t == len(e["actions"]) - 1}
-            part.add_env_step(e["observations"][t + 1], action, reward, **end)
+            info = {"is_success": last(e, e["success"])[t]} if "success" in e else {}
+            part.add_env_step(e["observations"][t + 1], action, reward, info, **end)
         files[cut].append(part)
     for i, parts in enumerate(files):
         items = [msgpack.packb(p.get_state(), default=msgpack_numpy.encode) for p in parts]
@@ -189,6 +223,8 @@ def lerobot(episodes, folder, per_episode):
             "index": range(len(rows["actions"])),
         }
     )
+    if "success" in episodes[0]:
+        frame["next.success"] = table(episodes)["success"]
     frame["frame_index"] = frame.groupby("episode_index").cumcount()
     for name in ("meta", "data/chunk-000"):
         (folder / name).mkdir(parents=True)
@@ -235,6 +271,9 @@ FORMATS = {
     **{f"minari {kind}": (by_minari(kind), WHOLE) for kind in ("hdf5", "arrow", "parquet")},
     **{f"minari {kind} dict": (by_minari(kind, True), WHOLE) for kind in ("hdf5", "arrow")},
     "robomimic": (robomimic, NO_ENDINGS),
+    "maniskill": (maniskill, WHOLE),
+    "stacked": (stacked, WHOLE),
+    "stacked with NaN": (lambda e, f: stacked(e, f, np.nan), WHOLE),
     "imitation npz": (imitation_npz, NO_ENDINGS),
     "imitation arrow": (imitation_arrow, NO_ENDINGS),
     "stable-baselines": (stable_baselines, NO_ENDINGS + NO_LAST),
@@ -262,7 +301,7 @@ def test_a_recording_reads_back_with_its_episode_boundaries(name, seed, tmp_path
         episodes = [e | {"terminated": False} for e in episodes]
     if "last" in loses:
         episodes = [e for e in episodes if len(e["actions"]) > 1]
-    returns = [e["rewards"].sum() for e in episodes]
+    returns, whole = [e["rewards"].sum() for e in episodes], episodes
     if "last" in loses:
         episodes = [{k: v if k == "terminated" else v[:-1] for k, v in e.items()} for e in episodes]
     assert_same_demos(read, Demonstrations(**flat(episodes)))
@@ -271,6 +310,38 @@ def test_a_recording_reads_back_with_its_episode_boundaries(name, seed, tmp_path
     again = load_demos(tmp_path / "converted" / "again.npz")
     assert_same_demos(again, read)
     assert (again.returns.tolist(), again.layout) == (returns, read.layout)
+    for demos in (read, again):
+        if "last" in loses:
+            np.testing.assert_array_equal(demos.last_actions, [e["actions"][-1] for e in whole])
+            wanted = [e["observations"][-2] for e in whole]
+            np.testing.assert_array_equal(demos.episodes.last_observations, wanted)
+        else:
+            assert demos.last_actions is None
+
+
+NO_OUTCOMES = ("arrays", "d4rl", "imitation", "stable-baselines", "rllib columns")
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if not name.startswith(NO_OUTCOMES)])
+def test_failed_episodes_are_left_out_in_every_format(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    episodes = [e for e in recording(5) if len(e["actions"]) > 1][:6]
+    episodes = [e | {"success": i % 3 > 0} for i, e in enumerate(episodes)]
+    source = FORMATS[name][0](episodes, tmp_path)
+    read = load_demos(source)
+    wanted = [e["observations"][0] for e in episodes if e["success"]]
+    np.testing.assert_array_equal(read.observations[read.starts], wanted)
+    assert "Left out 2 of 6 episodes that are marked as failed: 0, 3 " in " ".join(read.notes)
+    assert load_demos(source, keep_failures=True).outcomes.tolist() == [0, 1, 1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("write", [rllib_episodes, rllib_columns])
+def test_what_rllib_writes_again_is_read_once(write, tmp_path):
+    episodes = recording(0, 6)
+    for count in (2, 4, 6):
+        (tmp_path / f"run-{count}").mkdir()
+        write(episodes[:count], tmp_path / f"run-{count}")
+    assert_same_demos(load_demos(tmp_path), Demonstrations(**flat(episodes)))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mrfil_ray.data.assemble import to_d4rl
+from mrfil_ray.data.readers.npz import to_d4rl
 from mrfil_ray.data.record import episodes, gather, spread_of
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import load_policy

@@ -34,9 +34,11 @@ def record(
     ] = None,
 ) -> None:
     """Record a policy's episodes."""
+    import numpy as np
     from rich.progress import track
 
     from mrfil_ray.cli.terminal import console
+    from mrfil_ray.data.episodes import Outcome
     from mrfil_ray.data.readers.npz import check_destination
     from mrfil_ray.data.record import record_to
     from mrfil_ray.runs.stage import stage_for
@@ -64,6 +66,11 @@ def record(
         out, stage.recipe, expert, episodes, validated(RunSettings, given), sample, progress
     )
     shown.print(f"Wrote {out}: {headline(demos)}.")
+    if failed := np.count_nonzero(demos.known_outcomes() == Outcome.FAILURE):
+        shown.print(
+            f"{failed:,} of the {len(demos.ends):,} episodes failed. They are saved and marked, "
+            "and are left out when the file is read, unless you give --set keep_failures=true."
+        )
 
 
 def headline(demos: Any) -> str:
@@ -89,7 +96,7 @@ def inspect(
     from mrfil_ray.cli.terminal import chatter_to
     from mrfil_ray.data import load_demos
     from mrfil_ray.data.describe import describe
-    from mrfil_ray.data.findings import load_for, stops
+    from mrfil_ray.data.findings import Finding, load_for, stops
     from mrfil_ray.envs import EnvRecipe
 
     given = options.gather(
@@ -103,7 +110,8 @@ def inspect(
             ).make() as made:
                 demos, _, findings = load_for(path, made, reading)
         else:
-            demos, findings = load_demos(path, reading), []
+            demos = load_demos(path, reading)
+            findings = [Finding("note", note) for note in demos.notes]
         facts = describe(demos) | {"findings": [asdict(finding) for finding in findings]}
         if as_json:
             out.print(json.dumps(facts))
@@ -131,4 +139,6 @@ def convert(
     )
     npz.check_destination(out)
     npz.write(demos := load_demos(path, **given), out)
+    for note in demos.notes:
+        print(f"Note: {note}")
     print(f"Wrote {out}: {headline(demos)}.")

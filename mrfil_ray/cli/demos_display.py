@@ -22,9 +22,11 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
         "Lengths": span(facts["lengths"]),
         "Returns": span(facts["returns"]),
     }
+    if facts["success_rate"] is not None:
+        lines["Succeeded"] = f"{facts['success_rate']:.0%} of those with an outcome"
     if facts["observation_keys"]:
         lines["Keys"] = ", ".join(f"{k} ({size})" for k, size in facts["observation_keys"].items())
-    table = Table("Column", "Min", "Max", "", box=None)
+    table = Table("Column", "Name", "Min", "Max", "", box=None)
     for kind in ("observations", "actions"):
         if (ranges := facts[kind]) is None:
             lines["Actions"] = "not recorded"
@@ -34,11 +36,11 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
         )
         noun = "column" if ranges["size"] == 1 else "columns"
         lines[kind.capitalize()] = f"{ranges['size']} {noun}{constant}"
+        names = facts[f"{kind[:-1]}_names"]
         for i in range(min(ranges["size"], MOST_COLUMNS)):
             note = "constant" if i in ranges["constant"] else ""
-            table.add_row(
-                f"{kind[:-1]} {i}", f"{ranges['min'][i]:.4g}", f"{ranges['max'][i]:.4g}", note
-            )
+            low, high = (f"{ranges[end][i]:.4g}" for end in ("min", "max"))
+            table.add_row(f"{kind[:-1]} {i}", names[i] if names else "", low, high, note)
         if ranges["size"] > MOST_COLUMNS:
             table.add_row("(--json has the rest)")
     for name, text in lines.items():
@@ -48,5 +50,5 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
     for finding in facts["findings"]:
         if finding["level"] != "error":
             out.print(f"{finding['level'].capitalize()}: {finding['text']}")
-    if env and not facts["findings"]:
+    if env and all(finding["level"] == "note" for finding in facts["findings"]):
         out.print(f"They fit {env}.")

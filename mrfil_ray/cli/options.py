@@ -31,7 +31,7 @@ EnvArgs = Annotated[list[str] | None, pairs("--env-arg", "An argument for the en
 Set = Annotated[list[str] | None, pairs("--set", "Any setting: see 'mrfil settings'.")]
 Columns = Annotated[
     list[str] | None,
-    pairs("--columns", "A table's columns, as in observations=x,y or episode=run.", "ROLE=NAMES"),
+    pairs("--columns", "Columns or keys, as in observations=x,y or episode=run.", "ROLE=NAMES"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with what is in --out.")]

@@ -1,236 +1,178 @@
-"""From arrays as recordings hold them to whole transitions. Every reader ends here."""
+"""From a log's rows to whole transitions, of which none spans a gap or a reset."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mrfil_ray.data.demonstrations import Demonstrations, episode_sums, same_length
+from mrfil_ray.data.boundaries import endings, followed_by_reset
+from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions, episode_sums
+from mrfil_ray.data.log import FLAGS, VECTORS, Log
+from mrfil_ray.data.outcomes import read_outcomes
+from mrfil_ray.data.reading import Reading
+from mrfil_ray.data.timeline import in_time_order
+from mrfil_ray.data.values import rows_with_holes
 from mrfil_ray.errors import UserError
 
-MAX_BYTES = 16 * 2**30
-MAX_NESTING = 8
 
+def assemble(log: Log, reading: Reading) -> Demonstrations:
+    """Takes the log's arrays, so that each is freed once it has been copied."""
+    named = log.episode is not None
+    log, steps, timed = in_time_order(with_flags(log), reading)
+    data, count = log.data, len(log)
+    holes = {role: rows_with_holes(data[role]) for role in VECTORS if role in data}
+    actionless = holes.setdefault("actions", np.zeros(0, int))
+    if "actions" in data:
+        actionless = actionless[np.isnan(data["actions"][actionless]).all(1)]
+    if "actions" not in data or len(actionless) == count:
+        data["actions"] = np.zeros((count, 0), np.float32)
+        holes["actions"] = actionless = actionless[:0]
+    ends, terminated = endings(log, actionless, named, timed, reading)
+    starts = np.append(0, ends[:-1] + 1)
+    report_holes(log, holes, ends, reading)
 
-def check_size(declared: float) -> None:
-    """Called with what a file says it holds, before any of that is unpacked."""
-    if declared > MAX_BYTES:
-        raise UserError(
-            f"It declares {declared / 2**30:,.0f} GiB of data, and the limit is "
-            f"{MAX_BYTES // 2**30} GiB. Save fewer episodes."
-        )
-
-
-def numbers(name: str, values: Any) -> np.ndarray:
-    """Float32 with one row per step."""
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("complex numbers")
-        with np.errstate(over="ignore"):
-            array = np.asarray(values, dtype=np.float32)
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{name} must be numbers, in rows of one length: {error}") from None
-    if array.ndim == 0:
-        raise UserError(f"{name} is a single value, not a row per step.")
-    if array.ndim > 3:
-        raise UserError(f"{name} has the shape {array.shape}. Images are not supported.")
-    return array.reshape(len(array), int(np.prod(array.shape[1:])))
-
-
-def single(name: str, values: Any) -> np.ndarray:
-    array = numbers(name, values)
-    if array.shape[1] != 1:
-        raise UserError(f"{name} must have one value per step, not {array.shape[1]}.")
-    return array[:, 0]
-
-
-def flags(name: str, values: Any, count: int) -> np.ndarray:
-    if values is None:
-        return np.zeros(count, bool)
-    array = values if getattr(values, "dtype", None) == np.dtype(bool) else single(name, values)
-    array = np.asarray(array).reshape(-1)
-    same_length(name, array, count)
-    if array.dtype != bool and len(odd := np.flatnonzero((array != 0) & (array != 1))):
-        raise UserError(f"{name} must be 0 or 1, but row {odd[0]} (from 0) is {array[odd[0]]}.")
-    return array.astype(bool, copy=False)
-
-
-def leaves(values: Any, name: str = "", depth: int = 0) -> dict[str, np.ndarray]:
-    if not isinstance(values, Mapping):
-        return {name: numbers(f"observations {name}".strip(), values)}
-    if depth >= MAX_NESTING:
-        raise UserError(f"Observations are nested more than {MAX_NESTING} deep.")
-    parts = (leaves(values[k], f"{name}/{k}" if name else k, depth + 1) for k in sorted(values))
-    return {key: leaf for part in parts for key, leaf in part.items()}
-
-
-def flatten(values: Any) -> tuple[np.ndarray, dict[str, int]]:
-    """Observations, and their layout if they are a dictionary of arrays."""
-    parts = leaves(values)
-    if "" in parts:
-        return parts[""], {}
-    if not parts:
-        raise UserError("There are no vector observations.")
-    for key, part in parts.items():
-        same_length(f"observations {key}", part, len(next(iter(parts.values()))))
-    return np.hstack(list(parts.values())), {key: part.shape[1] for key, part in parts.items()}
-
-
-def from_rows(
-    observations: Any,
-    actions: Any = None,
-    next_observations: Any = None,
-    terminals: Any = None,
-    timeouts: Any = None,
-    rewards: Any = None,
-) -> Demonstrations:
-    """One row per step. Without next observations, each episode's last step is left out."""
-    observations, layout = flatten(observations)
-    count = len(observations)
-    if not count:
-        raise UserError("It is empty: there are no steps.")
-    actions = np.zeros((count, 0), np.float32) if actions is None else numbers("actions", actions)
-    terminals, timeouts = flags("terminals", terminals, count), flags("timeouts", timeouts, count)
-    rewards = None if rewards is None else single("rewards", rewards)
-    following = observations if next_observations is None else flatten(next_observations)[0]
-    # Validated whole first, so that a message names the row as the file numbers it.
-    whole = Demonstrations(
-        observations, actions, following, terminals, timeouts, rewards, None, layout
-    )
-    if next_observations is not None:
-        return whole
-    usable = whole.lengths > 1
-    spans = list(zip(whole.starts[usable].tolist(), whole.ends[usable].tolist(), strict=True))
-
-    def shifted(column: np.ndarray, by: int) -> np.ndarray:
-        return np.concatenate([column[:0], *(column[a + by : b - 1 + by] for a, b in spans)])
-
-    return Demonstrations(
-        shifted(observations, 0),
-        shifted(actions, 0),
-        shifted(observations, 1),
-        shifted(terminals, 1),
-        shifted(whole.timeouts, 1),
-        None if rewards is None else shifted(rewards, 0),
-        None if whole.returns is None else whole.returns[usable],
-        layout,
-    )
-
-
-class Episode(NamedTuple):
-    """T actions with T + 1 observations, or with T and perhaps their next observations."""
-
-    observations: Any
-    actions: Any = None
-    rewards: Any = None
-    terminated: bool = False
-    next_observations: Any = None
-
-
-def transitions(episode: Episode) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-    seen, layout = flatten(episode.observations)
-    if episode.next_observations is None:
-        rows = {"observations": seen[:-1], "next_observations": seen[1:]}
+    whole = np.ones(count, bool)  # Rows that have an observation and an action.
+    whole[holes["observations"]] = whole[holes["actions"]] = False
+    usable, paired = whole.copy(), log.paired
+    if paired:
+        usable[holes["next_observations"]] = False
+        if not log.grouped and len(resets := followed_by_reset(log, ends)):
+            text = "Left out last steps whose next observation is the next episode's first: {}"
+            reading.count(text, len(resets), log.where(resets[0]))
+            usable[resets] = False
     else:
-        rows = {"observations": seen, "next_observations": flatten(episode.next_observations)[0]}
-        same_length("next_observations", rows["next_observations"], len(seen))
-    count = len(rows["observations"])
-    actions = np.zeros((count, 0)) if episode.actions is None else episode.actions
-    given = {"actions": numbers("actions", actions)}
-    if episode.rewards is not None:
-        given["rewards"] = single("rewards", episode.rewards)
-    for name, column in given.items():
-        if len(column) not in (count, len(seen)):
-            raise UserError(f"It is ragged: {len(seen)} observations, but {len(column)} {name}.")
-        rows[name] = column[:count]
-    if "rewards" in given:
-        rows["returns"] = np.array([given["rewards"].sum(dtype=np.float64)])
-    return rows, layout
+        usable[ends] = usable[holes["observations"] - 1] = False
+        if steps is not None:
+            steps[ends[:-1]] = 1
+            if len(gaps := np.flatnonzero(steps > 1)):
+                text = "Found gaps in time, which no transition spans: {}"
+                reading.count(text, len(gaps), log.where(gaps[0] + 1))
+                usable[gaps] = False
+
+    rewards = known_rewards(log, ends, reading)
+    per_episode = {
+        "returns": None if rewards is None else episode_sums(rewards, starts),
+        "outcomes": read_outcomes(
+            log, starts, np.maximum(ends - np.isin(ends, actionless), starts)
+        ),
+    }
+    spans = Spans(usable)
+    lengths = np.diff(spans.before(ends + 1), prepend=0)
+    if not (kept := lengths > 0).any():
+        raise NoTransitions("There is no whole transition: an episode needs two observations.")
+    terminals, timeouts = np.zeros((2, lengths.sum()), bool)
+    last = np.cumsum(lengths[kept]) - 1
+    # A termination belongs to the last step, or to the one before if that is the last whole one.
+    terminals[last] = (terminated & (usable[ends] | usable[np.maximum(ends - 1, starts)]))[kept]
+    timeouts[last] = True
+
+    found: dict[str, Any] = {k: v[kept] for k, v in per_episode.items() if v is not None}
+    found |= last_actions(log, spans, whole, ends)
+    found |= {f"{role[:-1]}_names": column_names(log, role) for role in VECTORS[:2]}
+    if not paired:
+        time = np.arange(count) if steps is None else np.append(0, np.cumsum(steps))
+        time -= np.repeat(time[starts], ends + 1 - starts)
+        found["time"] = spans.of(time.astype(np.int32))
+    actions, seen = spans.of(data.pop("actions")), data.pop("observations")
+    following = spans.of(data.pop("next_observations")) if paired else spans.of(seen, 1)
+    rewards = None if rewards is None else spans.of(rewards)
+    return Demonstrations(
+        spans.of(seen), actions, following, terminals, timeouts, rewards, layout=log.layout, **found
+    )
 
 
-def from_episodes(episodes: Iterable[tuple[str, Episode]]) -> Demonstrations:
-    """Episodes, each with the name that a message about it should use."""
-    parts: list[dict[str, np.ndarray]] = []
-    terminated, first = [], None
-    for name, episode in episodes:
-        try:
-            rows, layout = transitions(episode)
-        except UserError as error:
-            raise UserError(f"{name}: {error}") from None
-        sizes = (rows["observations"].shape[1], rows["actions"].shape[1], layout)
-        if not len(rows["observations"]):
+class Spans:
+    """The runs of usable rows. Copying by runs is faster than by a mask."""
+
+    def __init__(self, usable: np.ndarray) -> None:
+        edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
+        self.starts, self.ends, self.all = edges[::2], edges[1::2], usable.all()
+
+    def of(self, values: np.ndarray, later: int = 0) -> np.ndarray:
+        if self.all:
+            return values
+        bounds = zip((self.starts + later).tolist(), (self.ends + later).tolist(), strict=True)
+        return np.concatenate([values[start:end] for start, end in bounds])
+
+    def before(self, rows: np.ndarray) -> np.ndarray:
+        """How many usable rows come before each of `rows`."""
+        begun = np.searchsorted(self.starts, rows)
+        totals = np.append(0, np.cumsum(self.ends - self.starts))
+        return np.asarray(totals[begun] - np.maximum(np.append(0, self.ends)[begun] - rows, 0))
+
+
+def column_names(log: Log, role: str) -> tuple[str, ...]:
+    names = log.names.get(role, [])
+    return tuple(names) if len(names) == log.data[role].shape[1] else ()
+
+
+def with_flags(log: Log) -> Log:
+    """An empty flag is not set, unless it is a hole in a column that alone marks the ends."""
+    lost = log.lost
+    for role in FLAGS:
+        if (values := log.data.get(role)) is None or values.dtype == bool:
             continue
-        if sizes != (first := first or sizes):
+        raised = values == 1
+        if len(odd := np.flatnonzero(~raised & (values != 0))):
+            if len(wrong := odd[~np.isnan(values[odd])]):
+                raise UserError(
+                    f"{log.where(wrong[0])}: '{log.names[role][0]}' is {values[wrong[0]]:g}, "
+                    "but must be 0 or 1."
+                )
+            if log.episode is None and len(odd) < len(log) / 10 and "actions" in log.data:
+                lost = np.zeros(len(log), bool) if lost is None else lost
+                lost[odd[~np.isnan(log.data["actions"][odd]).all(1)]] = True
+        log.data[role] = raised
+    return replace(log, lost=lost)
+
+
+def report_holes(
+    log: Log, holes: dict[str, np.ndarray], ends: np.ndarray, reading: Reading
+) -> None:
+    """An episode's last row needs only its observation."""
+    for role, rows in holes.items():
+        if role != "observations":
+            rows = rows[~(np.isin(rows, ends) & np.isnan(log.data[role][rows]).all(1))]
+        if not len(rows):
+            continue
+        column = int(np.argmin(np.isfinite(log.data[role][rows[0]])))
+        names = column_names(log, role)
+        name = f"'{names[column]}'" if names else f"column {column} of {log.names[role][0]}"
+        if 2 * len(rows) > len(log):
             raise UserError(
-                f"{name} has {sizes[0]} observation and {sizes[1]} action columns, but earlier "
-                f"episodes have {first[0]} and {first[1]}, or other keys."
+                f"{log.where(rows[0])}: {name} is empty, NaN or infinite, and {len(rows):,} of "
+                f"{len(log):,} rows have such a cell. Fill them in, or pick other --columns."
             )
-        parts.append(rows)
-        terminated.append(bool(episode.terminated))
-    if first is None:
-        raise UserError("It is empty: no episode has a whole transition.")
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
-    ends = np.cumsum([len(part["observations"]) for part in parts])
-    terminals, timeouts = np.zeros((2, ends[-1]), bool)
-    terminals[ends - 1], timeouts[ends - 1] = terminated, True
-    joined = {name: np.concatenate([part.pop(name) for part in parts]) for name in shared}
-    return Demonstrations(**joined, terminals=terminals, timeouts=timeouts, layout=first[2])
-
-
-def from_d4rl(arrays: Mapping[str, Any], episode_length: int | None) -> Demonstrations:
-    """D4RL's keys, which are also our own."""
-    names = ("observations", "actions", "next_observations", "terminals", "timeouts", "rewards")
-    given = {name: arrays[name] for name in names if name in arrays}
-    if "timeouts" not in given:
-        given["timeouts"] = unmarked_ends(given, episode_length)
-    demos = from_rows(**given)
-    if "episode_returns" in arrays and demos.rewards is not None:
-        demos = replace(demos, returns=np.asarray(arrays["episode_returns"], float).ravel())
-    if "clean_spread" in arrays:
-        demos = replace(demos, clean_spread=np.asarray(arrays["clean_spread"], float))
-    if "observation_keys" in arrays:
-        keys, sizes = arrays["observation_keys"].tolist(), arrays["observation_sizes"].tolist()
-        demos = replace(demos, layout=dict(zip(keys, sizes, strict=True)))
-    return demos
-
-
-def unmarked_ends(given: Mapping[str, Any], episode_length: int | None) -> np.ndarray:
-    """Where episodes were cut off, in a recording that has no `timeouts`."""
-    seen = flatten(given["observations"])[0]
-    ends = flags("terminals", given.get("terminals"), len(seen)).copy()
-    if "next_observations" in given:
-        following = flatten(given["next_observations"])[0]
-        if following.shape != seen.shape:
-            return ends
-        broken = (following[:-1] != seen[1:]).any(1)
-        # Where most rows break off, the recording was thinned and breaks say nothing.
-        ends[:-1] |= broken & (broken.sum() < len(broken) / 2)
-        return ends
-    bounds = np.unique([0, *(np.flatnonzero(ends) + 1), len(seen)])
-    if episode_length:
-        for start, end in pairwise(bounds):
-            ends[start + episode_length - 1 : end : episode_length] = True
-    elif len(seen) and (not ends[-1] or np.diff(bounds).max() > 1000):
-        raise UserError(
-            "It has neither `timeouts` nor `next_observations`, so nothing says where episodes "
-            "were cut off. Give --set episode_length=N (D4RL's is 1000), or --env."
+        text = (
+            f"Left out rows of {role.replace('_', ' ')} with an empty, NaN or infinite cell: {{}}"
         )
-    return ends
+        reading.count(text, len(rows), f"{log.where(rows[0])}, {name}")
 
 
-def to_d4rl(demos: Demonstrations) -> dict[str, np.ndarray]:
-    arrays = demos.columns()
-    if not demos.has_actions:
-        del arrays["actions"]
-    if demos.rewards is not None and demos.returns is not None:
-        sums = episode_sums(demos.rewards, demos.starts)
-        if not np.allclose(demos.returns, sums, rtol=1e-5):
-            arrays["episode_returns"] = demos.returns
-    if demos.clean_spread is not None:
-        arrays["clean_spread"] = demos.clean_spread
-    if demos.layout:
-        arrays["observation_keys"] = np.array(list(demos.layout))
-        arrays["observation_sizes"] = np.array(list(demos.layout.values()))
-    return arrays
+def known_rewards(log: Log, ends: np.ndarray, reading: Reading) -> np.ndarray | None:
+    """Nothing is learned from them, so an empty one costs no transition."""
+    if (rewards := log.data.get("rewards")) is None or not len(empty := rows_with_holes(rewards)):
+        return rewards
+    if len(empty) == len(rewards):
+        return None
+    if len(inner := np.setdiff1d(empty, ends)):
+        reading.count("Counted empty rewards as 0: {}", len(inner), log.where(inner[0]))
+    return np.asarray(np.nan_to_num(rewards, posinf=0, neginf=0))
+
+
+def last_actions(
+    log: Log, spans: Spans, whole: np.ndarray, ends: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The actions just after each run of transitions, which no observation follows."""
+    rows, actions = spans.ends[spans.ends < len(log)], log.data["actions"]
+    rows = rows[whole[rows] & ~np.isin(rows - 1, ends)]
+    final = np.isin(rows, ends)
+    if actions.shape[1] and final.any() and not actions[rows[final]].any():
+        rows = rows[~final]  # Zeros beside every last observation are padding.
+    if not len(rows) or not actions.shape[1]:
+        return {}
+    return {
+        "last_observations": log.data["observations"][rows],
+        "last_actions": actions[rows],
+        "last_rows": spans.before(rows) - 1,
+    }

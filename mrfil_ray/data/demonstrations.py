@@ -10,11 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
+from mrfil_ray.data.values import same_length
 from mrfil_ray.errors import UserError
 
 ROWS = ("observations", "actions", "next_observations", "terminals", "timeouts", "rewards")
 PER_EPISODE = ("returns", "outcomes")
 LAST = ("last_observations", "last_actions", "last_rows")
+
+
+class NoTransitions(UserError):
+    """A source that is empty or too short, which in a folder is an aborted take."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +60,9 @@ class Demonstrations:
     def __post_init__(self) -> None:
         count = len(self.observations)
         if not count:
-            raise UserError("There is no whole transition: an episode needs two observations.")
+            raise NoTransitions("There is no whole transition: an episode needs two observations.")
         for name, column in self.columns().items():
             same_length(name, column, count)
-            if column.dtype != bool:
-                finite(name, column)
         if self.next_observations.shape != self.observations.shape:
             raise UserError(
                 f"observations have {self.observations.shape[1]} columns, "
@@ -74,17 +77,23 @@ class Demonstrations:
             object.__setattr__(self, "returns", episode_sums(self.rewards, self.starts))
         if self.returns is not None:
             same_length("episode_returns", self.returns, len(self.ends))
-            finite("episode_returns", self.returns)
+            if not np.isfinite(self.returns).all():
+                raise UserError("episode_returns holds NaN or infinity.")
         if (spread := self.clean_spread) is not None:
-            if spread.shape != self.observations.shape[1:] or (spread < 0).any():
+            sound = (spread >= 0) & (spread < np.inf)
+            if spread.shape != self.observations.shape[1:] or not sound.all():
                 raise UserError("clean_spread needs a value of 0 or more per observation column.")
-            finite("clean_spread", spread)
         if self.time is not None:
-            same_length("time", self.time, count)
+            same_length("step_numbers", self.time, count)
         if self.outcomes is not None:
             same_length("outcomes", self.outcomes, len(self.ends))
         if self.last_actions is not None and self.last_rows is None:
             object.__setattr__(self, "last_rows", self.ends - 1)
+        if self.last_rows is not None:
+            for name in LAST:
+                same_length(name, getattr(self, name), len(self.last_rows))
+            if (self.last_rows >= count).any():
+                raise UserError("last_rows names rows that are not there. Was it cut short?")
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -116,20 +125,31 @@ class Demonstrations:
     def mean_return(self) -> float | None:
         return None if self.returns is None else float(self.returns.mean())
 
+    @property
+    def success_rate(self) -> float | None:
+        """Among the episodes whose outcome is known."""
+        outcomes = self.known_outcomes()
+        known = outcomes[outcomes != Outcome.UNKNOWN]
+        return float(np.mean(known == Outcome.SUCCESS)) if len(known) else None
+
     @cached_property
     def episodes(self) -> Episodes:
         """What methods learn from, so without the environment's reward."""
         count, lengths = len(self.ends), self.lengths
-        outcomes = np.full(count, Outcome.UNKNOWN) if self.outcomes is None else self.outcomes
         return Episodes(
             **{name: getattr(self, name) for name in ROWS[:5]},
             episode=np.repeat(np.arange(count, dtype=np.int32), lengths),
             time=self.step_numbers(),
             source=np.broadcast_to(np.uint8(Source.DEMONSTRATOR), len(self)),
-            outcome=np.repeat(outcomes.astype(np.int8), lengths),
+            outcome=np.repeat(self.known_outcomes(), lengths),
             last_observations=self.last_observations,
             last_actions=self.last_actions,
         )
+
+    def known_outcomes(self) -> np.ndarray:
+        if self.outcomes is None:
+            return np.full(len(self.ends), Outcome.UNKNOWN, np.int8)
+        return self.outcomes.astype(np.int8)
 
     def step_numbers(self) -> np.ndarray:
         """A recording with no clock shows a gap only by a row that starts elsewhere.
@@ -210,32 +230,20 @@ class Demonstrations:
         }
         if spreads := [part.clean_spread for part in parts if part.clean_spread is not None]:
             joined["clean_spread"] = np.mean(spreads, 0)
-        return Demonstrations(**joined, layout=parts[0].layout)
+        if any(part.time is not None for part in parts):
+            joined["time"] = np.concatenate([part.step_numbers() for part in parts])
+        if any(part.outcomes is not None for part in parts):
+            joined["outcomes"] = np.concatenate([part.known_outcomes() for part in parts])
+        offsets = np.cumsum([0, *map(len, parts[:-1])])
+        last = [
+            (part.last_observations, part.last_actions, part.last_rows + offset)
+            for part, offset in zip(parts, offsets, strict=True)
+            if part.last_rows is not None
+        ]
+        joined |= zip(LAST, map(np.concatenate, zip(*last, strict=True)), strict=False)
+        joined = {"rewards": None, "returns": None} | joined
+        return replace(parts[0], **joined)
 
 
 def episode_sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.add.reduceat(values, starts).astype(np.float64)
-
-
-def same_length(name: str, column: np.ndarray, count: int) -> None:
-    if len(column) != count:
-        raise UserError(
-            f"{name} has {len(column):,} rows where {count:,} were expected. "
-            "Was the recording cut short?"
-        )
-
-
-def all_finite(values: np.ndarray) -> bool:
-    """One pass, with no array of flags as large as the data, unless the squares overflow."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
-
-
-def finite(name: str, column: np.ndarray) -> None:
-    if not all_finite(column):
-        row, *rest = np.argwhere(~np.isfinite(column))[0]
-        place = f"row {row}" + (f", column {rest[0]}" if rest else "")
-        raise UserError(
-            f"{name} holds {column[(row, *rest)]} at {place} (from 0). "
-            "NaN and infinity cannot be learned from: remove that episode or fill the value in."
-        )

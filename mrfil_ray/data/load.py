@@ -5,18 +5,25 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mrfil_ray.data.assemble import Episode, check_size, from_episodes
-from mrfil_ray.data.demonstrations import Demonstrations
+from mrfil_ray.data.copies import without_copies
+from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
+from mrfil_ray.data.outcomes import without_failures
 from mrfil_ray.data.readers import PICKLE, natural, npz
+from mrfil_ray.data.readers.arrays import from_episodes, leaves, numbered
+from mrfil_ray.data.readers.columns import UnknownColumn
+from mrfil_ray.data.reading import Reading
+from mrfil_ray.data.values import check_size
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings.parsing import validated
 from mrfil_ray.settings.run import DemoOptions
 
 TEXT, HDF5, PARQUET = (".csv", ".tsv", ".txt"), (".hdf5", ".h5", ".hdf"), (".parquet", ".pq")
 PICKLES = (".pkl", ".pickle", ".p", ".pt", ".pth", ".joblib")
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, EOFError, RuntimeError)
 
 
@@ -26,34 +33,32 @@ def load_demos(source: Any, options: DemoOptions | None = None, **more: Any) -> 
     A list holds one dictionary of arrays per episode. `more` takes `DemoOptions` by name.
     """
     options = options or validated(DemoOptions, more)
+    reading = Reading(options)
     if isinstance(source, Demonstrations):
         demos = source
     elif isinstance(source, str | os.PathLike):
-        demos = read_path(locate(source), options)
+        demos = read_path(locate(source), reading)
     elif isinstance(source, Mapping):
-        demos = npz.from_arrays(source, options)
+        demos = npz.from_keys(leaves(source), reading)
     elif isinstance(source, Sequence):
-        demos = from_episodes((f"episode {i}", episode(i, e)) for i, e in enumerate(source))
+        demos = from_episodes(numbered(source), reading)
     elif hasattr(source, "iloc"):
         from mrfil_ray.data.readers import table
 
-        demos = table.from_frame(source, options)
+        demos = table.from_frame(source, reading)
     else:
         raise UserError(
             f"Cannot read demonstrations from a {type(source).__name__}. Give a path, a "
             "DataFrame, a dictionary of arrays, or a list with one such dictionary per episode."
         )
+    if options.mask and not reading.masked and not isinstance(source, Demonstrations):
+        raise UserError("`mask` is for HDF5 files with a mask/ group, and this is none.")
+    demos = without_failures(demos, reading)
     if options.demo_episodes:
         demos = demos.first(options.demo_episodes)
-    return demos.thinned(options.keep_one_in) if options.keep_one_in > 1 else demos
-
-
-def episode(number: int, arrays: Any) -> Episode:
-    if not isinstance(arrays, Mapping) or not {"observations"} <= set(arrays) <= set(
-        Episode._fields
-    ):
-        raise UserError(f"episode {number} must be a dictionary of {', '.join(Episode._fields)}.")
-    return Episode(**arrays)
+    if options.keep_one_in > 1:
+        demos = demos.thinned(options.keep_one_in)
+    return demos.noting(*reading.notes())
 
 
 def locate(source: str | os.PathLike[str]) -> Path:
@@ -72,38 +77,48 @@ def blamed_on(path: Path) -> Iterator[None]:
     """Any failure to read becomes one message that starts with the file."""
     try:
         yield
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
     except (*DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+        for file in files(path, (*PARQUET, ".arrow", ".json")) if path.is_dir() else [path]:
+            if is_lfs_pointer(file):
+                raise UserError(
+                    f"{file} is a Git LFS pointer, and not the data. Fetch it with 'git lfs pull'."
+                ) from None
+        if isinstance(error, UserError):
+            raise type(error)(f"{path}: {error}") from None
         raise UserError(
             f"{path} is damaged, cut short, or not what its name says "
             f"({type(error).__name__}: {error}). Copy or record it again."
         ) from None
 
 
-def read_path(path: Path, options: DemoOptions) -> Demonstrations:
+def is_lfs_pointer(path: Path) -> bool:
+    readable = os.access(path, os.R_OK) and path.stat().st_size < 1024
+    return readable and path.read_bytes().startswith(LFS_POINTER)
+
+
+def read_path(path: Path, reading: Reading) -> Demonstrations:
     if path.is_dir():
-        return read_folder(path, options)
+        return read_folder(path, reading)
     suffix = path.suffix.lower()
     with blamed_on(path):
         if suffix in PICKLES:
             raise UserError(PICKLE)
         if not path.stat().st_size:
-            raise UserError("It is empty.")
+            raise NoTransitions("It is empty.")
         if suffix == ".npz":
-            return npz.read(path, options)
+            return npz.read(path, reading)
         if suffix in HDF5:
             from mrfil_ray.data.readers import hdf5
 
-            return hdf5.read(path, options)
+            return hdf5.read(path, reading)
         if suffix in TEXT:
             from mrfil_ray.data.readers import csv_file
 
-            return csv_file.read(path, options)
+            return csv_file.read(path, reading)
         if suffix in PARQUET:
             from mrfil_ray.data.readers import arrow
 
-            return arrow.read_parquet([path], options)
+            return arrow.read_parquet([path], reading)
         raise UserError("Its format is not known. Save it as .csv, .npz, .hdf5 or .parquet.")
 
 
@@ -117,36 +132,64 @@ def files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(filter(wanted, folder.rglob("*")), key=natural)
 
 
-def read_folder(folder: Path, options: DemoOptions) -> Demonstrations:
+def read_folder(folder: Path, reading: Reading) -> Demonstrations:
     from mrfil_ray.data.readers import arrow
 
     for data in (folder / "data", folder):
         if (data / "main_data.hdf5").exists():
-            return read_path(data / "main_data.hdf5", options)
+            return read_path(data / "main_data.hdf5", reading)
         if (data / "metadata.json").exists() and (data / "0").is_dir():
             with blamed_on(data):
-                return arrow.read_minari(data)
+                return arrow.read_minari(data, reading)
     with blamed_on(folder):
         if (folder / "state.json").exists() and (parts := files(folder, [".arrow"])):
-            return arrow.read_imitation(parts)
+            return arrow.read_imitation(parts, reading)
         lerobot = (folder / "meta" / "info.json").exists()
         parts = files(folder / "data" if lerobot else folder, PARQUET)
-        if parts and (lerobot or arrow.from_rllib(parts[0])):
-            return arrow.read_parquet(parts, options)
+        if parts and lerobot:
+            return arrow.read_lerobot(folder, parts, reading)
+        if parts and arrow.from_rllib(parts[0]):
+            return arrow.read_parquet(parts, reading)
         paths = files(folder, (".npz", ".csv", ".tsv", *HDF5, *PARQUET))
         paths = paths or files(folder, TEXT) or files(folder, PICKLES)
         if not paths:
             raise UserError("It holds no .csv, .npz, .hdf5 or .parquet file.")
-    found, size = [], 0
-    for path in paths:
-        found.append(demos := read_path(path, options))
+    return read_takes(folder, paths, reading)
+
+
+def read_takes(folder: Path, paths: Sequence[Path], reading: Reading) -> Demonstrations:
+    """Files that each hold whole episodes. An .npz may be the converted copy of the others."""
+    found: dict[str, Demonstrations] = {}
+    size, converted = 0, [path for path in paths if path.suffix.lower() == ".npz"]
+    for path in sorted(paths, key=lambda path: path.suffix.lower() == ".npz"):
+        reading.file = name = str(path.relative_to(folder))
+        try:
+            demos = read_take(path, reading, 0 < len(converted) < len(paths))
+        except NoTransitions:
+            reading.count("Left out files that hold no whole transition: {}", 1, "")
+            continue
+        first = next(iter(found.items()), (name, demos))
+        found[name] = demos
         with blamed_on(path):
             check_size(size := size + sum(column.nbytes for column in demos.columns().values()))
-            if sizes(demos) != sizes(found[0]):
-                raise UserError(
-                    f"It has {sizes(demos)}, but {paths[0].name} has {sizes(found[0])}."
-                )
-    return Demonstrations.join(found)
+            if sizes(demos) != sizes(first[1]):
+                raise UserError(f"It has {sizes(demos)}, but {first[0]} has {sizes(first[1])}.")
+    reading.file = ""
+    if not found:
+        raise UserError(f"{folder}: It is empty: no file holds a whole transition.")
+    ordered = {name: found[name] for name in sorted(found, key=natural)}
+    return Demonstrations.join(list(without_copies(ordered, reading)))
+
+
+def read_take(path: Path, reading: Reading, mixed: bool) -> Demonstrations:
+    try:
+        return read_path(path, reading)
+    except UnknownColumn:
+        if not mixed or path.suffix.lower() != ".npz":
+            raise
+        # `columns` is meant for the takes, and their copy has its columns chosen already.
+        options = reading.options.model_copy(update={"columns": {}})
+        return read_path(path, replace(reading, options=options))
 
 
 def sizes(demos: Demonstrations) -> str:

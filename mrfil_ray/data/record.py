@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mrfil_ray.data.assemble import Episode, from_episodes
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import npz
+from mrfil_ray.data.readers.arrays import from_episodes, numbered
+from mrfil_ray.data.reading import Reading
 from mrfil_ray.envs import EnvRecipe, FlatEnv
 from mrfil_ray.policies.load import Policy, load_policy
 from mrfil_ray.policies.rollout import EVALUATION_SEED, rollout
@@ -16,19 +18,24 @@ from mrfil_ray.settings import RunSettings
 
 PILOT = 4
 """Noise-free episodes that relative state noise is measured on."""
+Episode = dict[str, Any]
 
 
 def episodes(env: FlatEnv, policy: Policy, count: int, seed: int) -> Iterator[Episode]:
     """With actions as the environment took them, inside its bounds."""
     for start in np.random.default_rng(seed).choice(EVALUATION_SEED, count, replace=False):
-        seen, actions, rewards, terminated, _ = rollout(env, policy, int(start))
-        taken = np.clip(actions, env.env_spec.low, env.env_spec.high)
-        known = np.array(rewards) if np.isfinite(rewards).all() else None
-        yield Episode(np.array(seen), taken, known, terminated)
+        played = rollout(env, policy, int(start))
+        yield {
+            "observations": np.array(played.observations),
+            "actions": np.clip(played.actions, env.env_spec.low, env.env_spec.high),
+            "rewards": np.array(played.rewards) if np.isfinite(played.rewards).all() else None,
+            "terminals": played.terminated,
+            "success": played.success,
+        }
 
 
 def gather(found: Iterable[Episode]) -> Demonstrations:
-    return from_episodes((f"episode {i}", episode) for i, episode in enumerate(found))
+    return from_episodes(numbered(found), Reading())
 
 
 def record_to(

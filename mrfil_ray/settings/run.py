@@ -23,9 +23,12 @@ Role = Literal[
     "rewards",
     "episode",
     "step",
+    "time",
     "done",
     "terminals",
     "timeouts",
+    "success",
+    "failure",
 ]
 
 
@@ -43,7 +46,11 @@ class DemoOptions(Settings):
     keep_one_in: PositiveInt = 1
     """Keep one transition in K."""
     columns: dict[Role, Names] = {}
-    """Which columns of a table hold what, as in `{observations: [x, y], actions: [force]}`."""
+    """Which columns or keys hold what, as in `{observations: [x, y], actions: [force]}`."""
+    mask: str | None = None
+    """Read only the episodes that an HDF5 file lists under `mask/NAME`, as robomimic's do."""
+    keep_failures: bool = False
+    """Learn from episodes that are marked as failed too."""
     episode_length: PositiveInt | None = None
     """Where episodes were cut, for files that don't say. Default: the environment's time limit."""
     action_units: Literal["auto", "env", "normalised"] = "auto"

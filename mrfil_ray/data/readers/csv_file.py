@@ -1,35 +1,45 @@
 """Delimited text, as programs and spreadsheets save it."""
 
 import csv
+import io
 import re
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from mrfil_ray.data.assemble import check_size
-from mrfil_ray.data.demonstrations import Demonstrations
+from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
+from mrfil_ray.data.log import VECTORS
 from mrfil_ray.data.readers.columns import roles
-from mrfil_ray.data.readers.table import from_frame
+from mrfil_ray.data.readers.table import from_frame, in_use
+from mrfil_ray.data.reading import Reading
+from mrfil_ray.data.values import check_size
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings import DemoOptions
 
 TITLE_LINES = 100
+SAMPLE_LINES = 1000
 SEPARATORS = ",;\t| "
+NOT_UTF8 = "It is not UTF-8 text. Save it as 'CSV UTF-8'."
+NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
 
 def split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.strip(" \r\n")], delimiter=separator, skipinitialspace=True), [])
 
 
-def find_header(lines: list[str], options: DemoOptions) -> tuple[int, str, list[str]]:
+def find_header(lines: list[str], reading: Reading) -> tuple[int, str, list[str]]:
     """The line and separator under which the most columns are recognised."""
-    found, failed = [], []
+    found: list[tuple[tuple[bool, int, int], int, str, list[str]]] = []
+    failed, chosen = [], reading.options.columns
     for number, line in enumerate(lines[:TITLE_LINES]):
+        if found and not re.search(r"[^\W\deE]{2}", line):
+            continue  # A row of numbers.
         for separator in SEPARATORS:
-            names = split(line, separator)
+            names = split(line.lstrip("#"), separator)
             try:
-                known = sum(map(len, roles(names, options).values()))
+                known = len(in_use(roles(names, chosen)))
                 found.append(((separator != " ", known, -number), number, separator, names))
             except UserError as error:
                 words = sum(name.strip()[:1].isalpha() for name in names)
@@ -41,43 +51,123 @@ def find_header(lines: list[str], options: DemoOptions) -> tuple[int, str, list[
         if rank[0] or worst is None or not worst[0][0]:
             return number, separator, names
     if worst is None or not any(line.strip() for line in lines):
-        raise UserError("It is empty.")
-    if "\0" in lines[0]:
-        raise UserError("It is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        raise NoTransitions("It is empty.")
     raise worst[1]
 
 
-def read(path: Path, options: DemoOptions) -> Demonstrations:
-    check_size(path.stat().st_size)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = list(islice(file, TITLE_LINES + 1000))
-        number, separator, names = find_header(lines, options)
-        used = [i for columns in roles(names, options).values() for i in columns]
-        rows = [split(line, separator) for line in lines[number + 1 :]]
-        sample = " ".join(row[i] for row in rows for i in used if i < len(row))
-        decimal = "," if len(re.findall(r"\d,\d", sample)) > sample.count(".") else "."
-        file.seek(0)
-        for _ in range(number + 1):
-            file.readline()
-        try:
-            # One spare column shows a row that is too long, which pandas would otherwise shift.
-            frame = pd.read_csv(
-                file,
-                sep=separator,
-                names=range(max(len(names), *map(len, rows), 0) + 1),
-                decimal="." if decimal == separator else decimal,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                low_memory=False,
-            )
-        except pd.errors.ParserError as error:
-            cause = re.sub(r"line (\d+)", lambda m: f"line {int(m[1]) + number + 1}", str(error))
-            raise UserError(f"Its rows are ragged: {cause.split('error: ')[-1].strip()}.") from None
+def decimal_mark(columns: dict[str, list[str]], separator: str, first_line: int) -> str:
+    """From some cells of each column of numbers. Refused if it may separate thousands instead."""
+    cells = [cell.strip() for column in columns.values() for cell in column]
+    sample = " ".join(cells)
+    mark = "," if len(re.findall(r"\d,\d", sample)) > sample.count(".") else "."
+    thousands = re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+")
+    if (mark == "," or separator == ";") and all(
+        thousands.fullmatch(c) for c in cells if mark in c
+    ):
+        for name, column in columns.items():
+            # Whatever writes 900 without a point would write 1.020 as 1.02.
+            odd = [i for i, c in enumerate(column) if mark in c and (mark == "," or c[-1] == "0")]
+            if odd and (mark == "," or any(cell.isdigit() for cell in column)):
+                raise UserError(
+                    f"line {first_line + odd[0]}: '{name}' is '{column[odd[0]]}', where '{mark}' "
+                    "may separate thousands or decimals. Save it without thousands separators, "
+                    "and with another number of decimals than three."
+                )
+    return mark
 
+
+def cut_short(last: list[str], rows: Sequence[list[str]], used: list[int]) -> bool:
+    """Whether a last line that has no line end is less than any line before it."""
+    alike = [row[-1].strip() for row in rows if len(row) == len(last)]
+    if not alike:
+        return bool(rows)
+    cell, alike = last[-1].strip(), [cell for cell in alike if cell]
+    if len(last) - 1 not in used or not cell or not alike:
+        return False
+    if not all(re.fullmatch(NUMBER, other) for other in alike):
+        return cell not in alike and any(other.startswith(cell) for other in alike)
+
+    def decimals(number: str) -> int:
+        return len(re.split("[.,]", number + ".")[1])
+
+    fixed = {decimals(other) for other in alike}
+    short = len(alike) >= 10 and len(fixed) == 1 and decimals(cell) < min(fixed)
+    return short or not re.fullmatch(NUMBER, cell) or cell[-1] in ".,"
+
+
+def read(path: Path, reading: Reading) -> Demonstrations:
+    check_size(path.stat().st_size)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    foreign = "\N{REPLACEMENT CHARACTER}" in text or "\0" in text[:10]
+    try:
+        demos = from_text(text.rstrip("\0").encode(), reading)
+    except UserError as error:
+        if not foreign:
+            raise
+        raise UserError(NOT_UTF8 if "\0" in text[:100] else f"{NOT_UTF8} {error}") from None
+    if foreign:
+        reading.say("The text is not UTF-8, so some letters in its names or title were lost.")
+    return demos
+
+
+def from_text(text: bytes, reading: Reading) -> Demonstrations:
+    file = io.BytesIO(text)
+    lines = [line.decode() for line in islice(file, TITLE_LINES + SAMPLE_LINES)]
+    number, separator, names = find_header(lines, reading)
+    first, header = number + 2, lines[number].encode()
+    start = sum(len(line.encode()) for line in lines[: number + 1])
+    found = roles(names, reading.options.columns)
+    rows = [[] if line.startswith("#") else split(line, separator) for line in lines[first - 1 :]]
+    body = text[start:]
+
+    whole, _, last = body.rpartition(b"\n")
+    cut = False
+    if last.strip() and not last.startswith(b"#"):
+        before = rows[:-1] if file.tell() == len(text) else rows
+        cells = split(last.decode(), separator)
+        if last.count(b'"') % 2 or cut_short(cells, list(filter(None, before)), in_use(found)):
+            line = first + body.count(b"\n")
+            reading.count("Left out last lines that were cut short: {}", 1, f"line {line}")
+            body, rows, cut = whole, before, True
+    if b"#" in body:
+        body = re.sub(rb"(?m)^#.*", lambda m: m[0] if m[0] == header.rstrip(b"\n") else b"", body)
+    numbers = None
+    if header in body:  # Logs that were appended to one another.
+        again = np.array([line.lstrip(b"\xef\xbb\xbf") == header for line in io.BytesIO(body)])
+        body = b"".join(
+            line for line, skip in zip(io.BytesIO(body), again, strict=True) if not skip
+        )
+        numbers = first + np.flatnonzero(~again)
+
+    decimal = decimal_mark(
+        {
+            names[i]: [row[i] if i < len(row) else "" for row in rows]
+            for role in (*VECTORS, "rewards")
+            for i in found.get(role, [])
+        },
+        separator,
+        first,
+    )
+    try:
+        # One spare column shows a row that is too long, which pandas would otherwise shift.
+        frame = pd.read_csv(
+            io.BytesIO(body),
+            sep=separator,
+            names=range(max(len(names), *map(len, rows), 0) + 1),
+            decimal="." if decimal == separator else decimal,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        cause = re.sub(r"line (\d+)", lambda m: f"line {int(m[1]) + number + 1}", str(error))
+        raise UserError(f"Its rows are ragged: {cause.split('error: ')[-1].strip()}.") from None
+
+    numbers = first + np.arange(len(frame)) if numbers is None else numbers[: len(frame)]
     if (extra := frame.iloc[:, len(names) :].notna().any(axis=1)).any():
         raise UserError(
-            f"line {extra.to_numpy().argmax() + number + 2} has more cells than the header. "
+            f"line {numbers[extra.to_numpy().argmax()]} has more cells than the header. "
             "Is a name missing, or a decimal comma in a comma-separated file?"
         )
     frame = frame.iloc[:, : len(names)].set_axis(names, axis=1)
-    return from_frame(frame, options, number + 2, decimal)
+    return from_frame(frame, reading, numbers, decimal, cut)

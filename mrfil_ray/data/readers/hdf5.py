@@ -1,79 +1,188 @@
-"""HDF5 files: D4RL's, Minari's and robomimic's."""
+"""HDF5 files: flat as D4RL's, or with a group per episode as Minari's, robomimic's and ManiSkill's.
 
-import math
+It uses h5py's low-level calls, which are several times faster on thousands of small arrays.
+"""
+
+import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
-from mrfil_ray.data.assemble import MAX_NESTING, Episode, check_size, from_d4rl, from_episodes
-from mrfil_ray.data.demonstrations import ROWS, Demonstrations
+from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import natural
+from mrfil_ray.data.readers.arrays import (
+    Arrays,
+    Unread,
+    declared,
+    find,
+    from_episodes,
+    load,
+    refusing,
+    sorted_keys,
+)
+from mrfil_ray.data.readers.columns import SINGLES, plain
+from mrfil_ray.data.readers.npz import from_keys
+from mrfil_ray.data.reading import Reading, listed
+from mrfil_ray.data.values import check_nesting, check_size, declared_bytes
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings import DemoOptions
+
+EPISODE = r"((data/)?(demo|episode|ep|traj|trajectory|trial|take|rollout)[_-]?\d[^/]*)/(.+)"
+VERDICT = re.compile(f"{SINGLES['success']}|{SINGLES['failure']}")
+MOST_REPEATS = 1000
+"""How many more links may lead to what was seen already than to something new."""
 
 
-class Reader:
-    """Reads arrays and groups of them, keeping count of the size that they declare."""
+class Contents:
+    """Every array of a file by its path, and the attributes that say how an episode went."""
 
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, file: h5py.File, wanted: set[str]) -> None:
+        self.file, self.wanted = file, wanted
+        self.arrays: dict[str, Unread] = {}
+        self.addresses: set[int] = set()
+        self.repeats = 0
+        self.verdicts: dict[bytes, bool] = {}
+        self.walk(file["/"].id, "", 0)
 
-    def item(self, group: h5py.Group, key: str) -> Any:
-        if group.id.links.get_info(key.encode()).type == h5py.h5l.TYPE_EXTERNAL:
-            raise UserError(f"'{key}' is a link to another file. Copy the data in.")
-        return group[key]
-
-    def get(self, group: h5py.Group, key: str, depth: int = 0) -> Any:
-        if not group.id.links.exists(key.encode()):
-            return None
-        item = self.item(group, key)
-        if isinstance(item, h5py.Group):
-            if depth >= MAX_NESTING:
-                raise UserError(f"'{item.name}' is nested more than {MAX_NESTING} deep.")
-            # Camera images beside the state, as robomimic has them, are not ours to read.
-            keys = [k for k in item if getattr(self.item(item, k), "ndim", 0) <= 3]
-            return {k: self.get(item, k, depth + 1) for k in keys}
-        if item.id.get_offset() is None and (item.is_virtual or item.external):
-            raise UserError(f"'{item.name}' is stored in another file. Copy the data in.")
-        self.size += math.prod(item.shape) * max(item.dtype.itemsize, 4)
-        check_size(self.size)
-        return item[()]
-
-    def episodes(self, root: h5py.Group, prefix: str) -> Iterator[tuple[str, h5py.Group]]:
-        for name in sorted((key for key in root if key.startswith(prefix)), key=natural):
-            yield name, self.item(root, name)
-
-    def minari(self, group: h5py.Group) -> Episode:
-        seen, actions, rewards, ended = (
-            self.get(group, key) for key in ("observations", "actions", "rewards", "terminations")
+    def walk(self, group: Any, path: str, depth: int) -> None:
+        check_nesting(path, depth)
+        links: list[tuple[int, bytes, int, int]] = []
+        group.links.iterate(
+            lambda key, link: links.append(
+                (link.corder_valid and link.corder, key, link.type, link.u)
+            ),
+            info=True,
         )
-        return Episode(seen, actions, rewards, ended is not None and ended[-1:].any())
+        # In the order that they were written, if the file kept it, and otherwise by name.
+        for _, key, kind, address in sorted(links):
+            name = path + key.decode(errors="replace")
+            self.count(address if kind == h5py.h5l.TYPE_HARD else None)
+            if kind == h5py.h5l.TYPE_EXTERNAL:
+                self.arrays[name] = elsewhere(name, "a link to")
+                continue
+            try:
+                item = h5py.h5o.open(group, key)
+            except KeyError:  # A link to nothing.
+                continue
+            if kind != h5py.h5l.TYPE_HARD and item.fileno != group.fileno:
+                self.arrays[name] = elsewhere(name, "a link to")
+            elif isinstance(item, h5py.h5g.GroupID):
+                self.walk(item, f"{name}/", depth + 1)
+            elif isinstance(item, h5py.h5d.DatasetID) and (shape := item.shape) is not None:
+                dtype = item.dtype
+                size = declared_bytes(shape, dtype.itemsize)
+                text = dtype.kind in "SO" and h5py.check_string_dtype(dtype) is not None
+                self.arrays[name] = Unread(
+                    shape, partial(self.read, name, shape, dtype), size, text
+                )
+        if depth <= 2:
+            h5py.h5a.iterate(group, partial(self.attribute, path))
 
-    def robomimic(self, group: h5py.Group) -> Episode:
-        """`dones` may be set on every successful step, so it marks no termination."""
-        seen, actions, rewards, following = (
-            self.get(group, key) for key in ("obs", "actions", "rewards", "next_obs")
-        )
-        if seen is None:
-            raise UserError(f"'{group.name}' has no obs. Extract them with robomimic first.")
-        return Episode(seen, actions, rewards, next_observations=following)
+    def count(self, address: int | None) -> None:
+        if address is not None and address not in self.addresses:
+            self.addresses.add(address)
+            return
+        self.repeats += 1
+        if self.repeats > MOST_REPEATS + len(self.addresses):
+            raise UserError(
+                f"Its links lead to the same data over {MOST_REPEATS:,} times, which is the limit. "
+                "Save each episode once."
+            )
+
+    def attribute(self, path: str, key: bytes) -> None:
+        name = key.decode(errors="replace")
+        if key not in self.verdicts:
+            self.verdicts[key] = name in self.wanted or bool(VERDICT.fullmatch(plain(name)))
+        if self.verdicts[key]:
+            value = np.asarray(self.file[path or "/"].attrs[name])
+            value = value.reshape(()) if value.size == 1 else value
+            self.arrays.setdefault(path + name, Unread(value.shape, lambda: as_text(value)))
+
+    def read(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        item = h5py.h5d.open(self.file.id, name.encode())
+        if item.get_offset() is None:
+            layout = item.get_create_plist()
+            if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
+                return elsewhere(name, "stored in").read()
+        if dtype.kind not in "biuf":
+            return as_text(np.asarray(h5py.Dataset(item)[()]))
+        values = np.empty(shape, dtype)
+        item.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+        return values
 
 
-def read(path: Path, options: DemoOptions) -> Demonstrations:
-    reader = Reader()
+def elsewhere(name: str, how: str) -> Unread:
+    return refusing((1,), f"'{name}' is {how} another file. Copy the data in.")
+
+
+def as_text(values: np.ndarray) -> np.ndarray:
+    strings = values.size and isinstance(values.flat[0], bytes)
+    return np.char.decode(values.astype(bytes), errors="replace") if strings else values
+
+
+def read(path: Path, reading: Reading) -> Demonstrations:
+    chosen = reading.options.columns
     with h5py.File(path, "r") as file:
-        if "observations" in file:
-            arrays = {key: reader.get(file, key) for key in ROWS if key in file}
-            return from_d4rl(arrays, options.episode_length)
-        if "data" in file:
-            groups = reader.episodes(reader.item(file, "data"), "demo_")
-            return from_episodes((name, reader.robomimic(group)) for name, group in groups)
-        if any(key.startswith("episode_") for key in file):
-            groups = reader.episodes(file, "episode_")
-            return from_episodes((name, reader.minari(group)) for name, group in groups)
-        raise UserError(
-            f"It has the keys {', '.join(list(file)[:10]) or '(none)'}, which are not those of "
-            "D4RL, Minari or robomimic."
-        )
+        arrays = Contents(file, {*chosen.get("success", []), *chosen.get("failure", [])}).arrays
+        episodes: dict[str, dict[str, Unread]] = {}
+        others = {}
+        for name, array in arrays.items():
+            if len(array.shape) > 3:
+                text = f"{name} has the shape {array.shape}. Images are not supported."
+                array = refusing(array.shape, text)
+            if match := re.fullmatch(EPISODE, name):
+                episodes.setdefault(match[1], {})[match[4]] = array
+            else:
+                others[name] = array
+        if not episodes or "observations" in others:
+            return from_keys({name.removeprefix("data/"): a for name, a in others.items()}, reading)
+        names = masked(sorted(episodes, key=natural), others, reading)
+        found = list(prepared(names, episodes, reading))
+        check_total(found, reading)
+        return from_episodes(found, reading)
+
+
+def check_total(episodes: list[tuple[str, Arrays]], reading: Reading) -> None:
+    """Before the first episode is read. Episodes that have the same keys are read alike."""
+    sources, size = {}, 0
+    for _, arrays in episodes:
+        if (keys := tuple(arrays)) not in sources:
+            sources[keys] = find(arrays, Reading(reading.options))
+        check_size(size := size + declared(arrays, sources[keys]))
+
+
+def prepared(
+    names: list[str], episodes: dict[str, dict[str, Unread]], reading: Reading
+) -> Iterator[tuple[str, Arrays]]:
+    for name in names:
+        arrays, label = episodes[name], name.removeprefix("data/")
+        simulator = next((key for key in arrays if key.startswith(("states", "env_states"))), "")
+        if simulator and name.startswith(("data/demo_", "traj_")):
+            seen = any(key.startswith(("obs", "state/")) for key in arrays)
+            if not seen and "observations" not in reading.options.columns:
+                raise UserError(
+                    f"'{label}' has no obs, but only the simulator's {simulator}. Extract "
+                    "observations with robomimic, or replay it with ManiSkill, first."
+                )
+        minari = "terminations" in arrays and name.startswith("episode_")
+        yield label, sorted_keys(arrays) if minari else arrays
+
+
+def masked(names: list[str], others: dict[str, Unread], reading: Reading) -> list[str]:
+    """robomimic lists subsets of the episodes under mask/."""
+    masks = {key[5:]: array for key, array in others.items() if key.startswith("mask/")}
+    reading.ignore(key for key in others if not key.startswith("mask/"))
+    if (mask := reading.options.mask) is None:
+        if masks:
+            reading.say(f"It has the masks {listed(list(masks))}: --set mask=NAME reads only one.")
+        return names
+    if mask not in masks:
+        raise UserError(f"It has no mask '{mask}'. Its masks: {listed(list(masks)) or 'none'}.")
+    wanted = set(load(masks[mask]).tolist())
+    kept = [name for name in names if name.removeprefix("data/") in wanted]
+    reading.masked = True
+    reading.say(f"Read the {len(kept):,} of {len(names):,} episodes that mask/{mask} lists.")
+    return kept

@@ -1,16 +1,19 @@
 """RLlib's recorded episodes: msgpack in a Parquet column, perhaps in fragments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgpack
 import numpy as np
 import pyarrow as pa
 
-from mrfil_ray.data.assemble import Episode, flatten, from_episodes, numbers
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import PICKLE
+from mrfil_ray.data.readers.arrays import Arrays, from_episodes, leaves, load, sorted_keys
+from mrfil_ray.data.reading import Reading
 from mrfil_ray.errors import UserError
+
+REPEATED = "Left out steps that RLlib's recorder wrote again in later files: {}"
 
 
 def decode(item: dict[Any, Any]) -> Any:
@@ -30,37 +33,56 @@ def stacked(steps: Any) -> Any:
     return steps
 
 
-def from_items(columns: Iterable[pa.ChunkedArray]) -> Demonstrations:
+def fragment(state: dict[str, Any]) -> dict[str, Any]:
+    """A row per step, without the look-back."""
+    rows = {}
+    for key in ("observations", "actions", "rewards"):
+        if (data := stacked(state[key]["data"])) is None:
+            raise UserError(PICKLE)
+        for name, values in leaves({key: data}).items():
+            rows[name] = values = load(values)[state[key]["lookback"] :]
+            if key == "observations":
+                rows[name], rows[f"next_{name}"] = values[:-1], values[1:]
+    infos = state.get("infos") or {}
+    infos = (infos.get("data") or [])[infos.get("lookback", 0) + 1 :]
+    flags = [
+        info.get("is_success", info.get("success")) for info in infos if isinstance(info, dict)
+    ]
+    return {
+        "rows": rows,
+        "start": state["t_started"],
+        "end": state["t_started"] + len(rows["actions"] if "actions" in rows else rows["rewards"]),
+        "success": [np.any(flag) for flag in flags if flag is not None],
+        "terminated": state["is_terminated"],
+    }
+
+
+def from_items(columns: Iterable[pa.ChunkedArray], reading: Reading) -> Demonstrations:
     fragments: dict[str, list[dict[str, Any]]] = {}
     for column in columns:
         for item in column:
             state = msgpack.unpackb(item.as_buffer(), object_hook=decode, strict_map_key=False)
-            kept = {key: state[key] for key in ("t_started", "t", "is_terminated")}
-            for key in ("observations", "actions", "rewards"):
-                data, lookback = stacked(state[key]["data"]), state[key]["lookback"]
-                if data is None:
-                    raise UserError(PICKLE)
-                if key == "observations":
-                    rows, kept["layout"] = flatten(data)
-                kept[key] = (rows if key == "observations" else numbers(key, data))[lookback:]
-            fragments.setdefault(state["id_"], []).append(kept)
-    return from_episodes((f"episode {name}", join(parts)) for name, parts in fragments.items())
+            fragments.setdefault(state["id_"], []).append(fragment(state))
+    return from_episodes(joined(fragments, reading), reading)
 
 
-def join(parts: list[dict[str, Any]]) -> Episode:
-    parts.sort(key=lambda part: part["t_started"])
-    edges = np.cumsum(list(parts[0]["layout"].values()))[:-1]
-
-    def joined(key: str, rows: slice = slice(None)) -> Any:
-        whole = np.concatenate([part[key][rows] for part in parts])
-        if key == "observations" and parts[0]["layout"]:
-            return dict(zip(parts[0]["layout"], np.split(whole, edges, 1), strict=True))
-        return whole
-
-    return Episode(
-        joined("observations", slice(None, -1)),
-        joined("actions"),
-        joined("rewards"),
-        parts[-1]["is_terminated"],
-        joined("observations", slice(1, None)),
-    )
+def joined(
+    fragments: dict[str, list[dict[str, Any]]], reading: Reading
+) -> Iterator[tuple[str, Arrays]]:
+    """Each step once, though the recorder by default writes all earlier ones in each file."""
+    for name, parts in fragments.items():
+        parts.sort(key=lambda part: (part["start"], part["end"]))
+        new, reached = [], 0
+        for part in parts:
+            if known := max(min(reached, part["end"]) - part["start"], 0):
+                reading.count(REPEATED, known, f"episode {name}")
+            if part["end"] > part["start"]:
+                new.append({key: values[known:] for key, values in part["rows"].items()})
+            reached = max(reached, part["end"])
+        if not new:
+            continue
+        arrays = {key: np.concatenate([rows[key] for rows in new]) for key in new[0]}
+        arrays["terminals"] = np.array(any(part["terminated"] for part in parts))
+        if flags := [flag for part in parts for flag in part["success"]]:
+            arrays["success"] = np.array(flags)
+        yield f"episode {name}", sorted_keys(arrays)

@@ -1,127 +1,108 @@
-"""Tables with a row per step, from CSV, Parquet or a DataFrame: their cells as numbers."""
+"""Tables with a row per step, from CSV, Parquet or a DataFrame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from mrfil_ray.data.assemble import numbers
-from mrfil_ray.data.demonstrations import Demonstrations, all_finite
-from mrfil_ray.data.readers import PICKLE
-from mrfil_ray.data.readers.columns import CLOCKS, plain, roles
-from mrfil_ray.data.readers.rows import FLAGS, Place, Rows
+from mrfil_ray.data.assemble import assemble
+from mrfil_ray.data.boundaries import jumps
+from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
+from mrfil_ray.data.log import VECTORS, Log, Place
+from mrfil_ray.data.readers.cells import holds_dates, parse
+from mrfil_ray.data.readers.columns import Found, described, report, roles
+from mrfil_ray.data.readers.labels import LABELS, labelled
+from mrfil_ray.data.reading import Reading
+from mrfil_ray.data.values import single
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings import DemoOptions
 
-TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
-Columns = dict[str, np.ndarray]
+Batch = dict[int, np.ndarray]
+"""Some rows of the columns in use, by their positions."""
 
 
-def parse(name: str, column: np.ndarray, place: Place, decimal: str) -> np.ndarray:
-    """A column as numbers, with NaN for empty cells. A cell may hold a whole vector."""
-    if column.dtype.kind in "biuf":
-        return column.reshape(len(column), -1)
-    if isinstance(column[0], list | tuple | np.ndarray):
-        sizes = np.array([np.size(cell) for cell in column])
-        if (odd := sizes != sizes[0]).any():
-            raise UserError(f"{place(int(odd.argmax()))}: '{name}' is ragged there.")
-        return numbers(name, column.tolist())
-    text = pd.Series(column, dtype="string").str.strip().fillna("")
-    if text[0].startswith("BCJNG"):  # An LZ4 frame in base 64.
-        raise UserError(f"RLlib compressed '{name}': set output_compress_columns=[]. {PICKLE}")
-    written = text.str.replace("\N{MINUS SIGN}", "-")
-    if decimal == ",":
-        written = written.mask(text.str.contains(".", regex=False), "?").str.replace(",", ".")
-    values = pd.to_numeric(written, errors="coerce").astype(float)
-    values = values.fillna(text.str.casefold().map(TRUTHS).astype(float))
-    if (bad := (values.isna() & (text != "")).to_numpy(bool)).any():
-        raise UserError(
-            f"{place(int(bad.argmax()))}: '{name}' is '{text[bad].iloc[0][:40]}', "
-            f"which is not a number with '{decimal}' as its decimal mark."
-        )
-    return values.to_numpy()[:, None]
+def in_use(found: Found) -> list[int]:
+    return sorted({i for columns in found.values() for i in columns})
 
 
 def from_frame(
-    frame: pd.DataFrame, options: DemoOptions, first_line: int | None = None, decimal: str = "."
+    frame: pd.DataFrame,
+    reading: Reading,
+    lines: np.ndarray | None = None,
+    decimal: str = ".",
+    cut: bool = False,
 ) -> Demonstrations:
-    named = [name for name in frame.index.names if name and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
-    at = roles(frame.columns, options)
-    used = sorted({i for columns in at.values() for i in columns})
-    filled = np.flatnonzero(frame.iloc[:, used].notna().any(axis=1))
+    """`lines` has each row's line number, if it came from text. `cut`: a last row was lost."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    if levels:
+        frame = frame.reset_index(levels)
+    elif frame.index.dtype.kind in "mM" and "time" not in frame.columns:
+        frame = frame.reset_index(names="time")
+    columns = [column for _, column in frame.items()]
+    names = [
+        str(c.name) if str(c.name).strip() or c.isna().all() else f"unnamed column {i + 1}"
+        for i, c in enumerate(columns)
+    ]
+    found = roles(names, reading.options.columns, dated=lambda i: holds_dates(columns[i]))
+    batch = {i: columns[i].to_numpy() for i in in_use(found)}
+    empty = np.flatnonzero(pd.isna(batch[found["observations"][0]]))
+    for column in batch.values():
+        empty = empty[pd.isna(column[empty])]
+    filled = np.delete(np.arange(len(frame)), empty)
+    if len(empty):
+        batch = {i: column[filled] for i, column in batch.items()}
 
     def place(row: int) -> str:
-        return f"line {filled[row] + first_line}" if first_line else f"row {filled[row]} (from 0)"
+        return f"row {filled[row]} (from 0)" if lines is None else f"line {lines[filled[row]]}"
 
-    columns = {str(name): column.to_numpy() for name, column in frame.iloc[filled, used].items()}
-    found = {role: [str(frame.columns[i]) for i in places] for role, places in at.items()}
-    return from_batches(found, len(filled), [columns], options, place, decimal)
+    log = gather(found, names, len(filled), [batch], reading, place, decimal)
+    if lines is not None and (np.diff(lines) > 1).any():
+        # A header that was taken out began another section.
+        log = replace(log, sections=lines[filled] - filled)
+    elif len(empty) and jumps(log, rows := np.flatnonzero(np.diff(filled) > 1), rows) > 0.6:
+        log = replace(log, sections=filled - np.arange(len(filled)))  # Empty rows part episodes.
+    if cut and "success" in log.data and log.data["success"][-1] == 0:
+        log.data["success"][-1] = np.nan
+    return assemble(log, reading)
 
 
 def gather(
-    found: dict[str, list[str]], count: int, batches: Iterable[Columns], place: Place, decimal: str
-) -> Columns:
+    found: Found,
+    names: Sequence[str],
+    count: int,
+    batches: Iterable[Batch],
+    reading: Reading,
+    place: Place = "row {} (from 0)".format,
+    decimal: str = ".",
+) -> Log:
     """An array per role, filled batch by batch so that the file is never in memory beside it."""
-    data: Columns = {}
+    if not count:
+        raise NoTransitions("It is empty: there is a header, but no rows.")
+    report(found, names, reading)
+    data: dict[str, np.ndarray] = {}
+    widths: dict[str, list[int]] = {}
+    labels: dict[tuple[str, str], list[np.ndarray]] = {}
     done = 0
     for batch in batches:
         rows = slice(done, done := done + len(batch[found["observations"][0]]))
-        for role, names in found.items():
-            first = batch[names[0]]
-            if role == "step" and plain(names[0]) in CLOCKS and first.dtype.kind not in "iuf":
+        where = partial(lambda start, row: place(start + row), rows.start)
+        for role, columns in found.items():
+            if role in LABELS:
+                for i in columns:
+                    labels.setdefault((role, names[i]), []).append(single(names[i], batch[i]))
                 continue
-            if role == "episode":
-                part, kind = first.reshape(-1, 1), first.dtype
-            else:
-                where = partial(lambda start, row: place(start + row), rows.start)
-                parts = [parse(name, batch[name], where, decimal) for name in names]
-                part = parts[0] if len(parts) == 1 else np.hstack(parts)
-                kind = np.dtype(np.float64 if role == "step" else np.float32)
+            parts = [parse(names[i], batch[i], where, decimal) for i in columns]
+            sizes = [part.shape[1] for part in parts]
             if role not in data:
-                data[role] = np.empty((count, part.shape[1]), kind)
-            if part.shape[1] != data[role].shape[1]:
-                raise UserError(f"{place(rows.start)}: '{names[0]}' is ragged there.")
+                flag = role not in VECTORS and role != "rewards" and parts[0].dtype == bool
+                data[role] = np.empty((count, sum(sizes)), bool if flag else np.float32)
+            if sizes != widths.setdefault(role, sizes):
+                raise UserError(f"{where(0)}: '{names[columns[0]]}' is ragged there.")
             with np.errstate(over="ignore"):
-                data[role][rows] = part
-    return data
-
-
-def from_batches(
-    found: dict[str, list[str]],
-    count: int,
-    batches: Iterable[Columns],
-    options: DemoOptions,
-    place: Place = "row {} (from 0)".format,
-    decimal: str = ".",
-) -> Demonstrations:
-    """`found` names each role's columns, and the batches hold `count` rows of them in all."""
-    if not count:
-        raise UserError("It is empty: there is a header, but no rows.")
-    data, episode = gather(found, count, batches, place, decimal), None
-    if "episode" in data:
-        episode = pd.factorize(pd.Series(data.pop("episode")[:, 0]).ffill())[0]
-    # A row without actions holds an episode's last observation.
-    closing = np.zeros(count, bool)
-    if "actions" in data and np.isnan(data["actions"].min()):
-        closing[:] = np.isnan(data["actions"]).all(1)
-        if closing.all():
-            del data["actions"]
-            closing[:] = False
-    for role, values in data.items():
-        if role in FLAGS:
-            values[np.isnan(values)] = 0
-        elif role in ("actions", "rewards") and closing.any():
-            values[closing[:, None] & np.isnan(values)] = 0
-        if role not in FLAGS and all_finite(values):
-            continue
-        if (bad := (values != 0) & (values != 1) if role in FLAGS else ~np.isfinite(values)).any():
-            row, column = np.argwhere(bad)[0]
-            name = found[role][min(column, len(found[role]) - 1)]
-            value = "empty or NaN" if np.isnan(values[row, column]) else values[row, column]
-            raise UserError(f"{place(row)}: '{name}' is {value}. Mend it, or remove the episode.")
-    rows = Rows(data, episode, closing, place).in_order()
-    return rows.transitions(
-        options, counted="step" in data and plain(found["step"][0]) not in CLOCKS
-    )
+                data[role][rows] = parts[0] if len(parts) == 1 else np.hstack(parts)
+    told = {role: described([names[i] for i in found[role]], widths[role]) for role in data}
+    data = {role: v if role in VECTORS else single(role, v) for role, v in data.items()}
+    log = Log(data, {role: own for role, (own, _) in told.items()}, place)
+    joined = {key: np.concatenate(parts) for key, parts in labels.items()}
+    return labelled(replace(log, layout=told["observations"][1]), joined, reading, decimal)
