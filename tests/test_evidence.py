@@ -10,7 +10,7 @@ from mrfil_ray.runs.choice import Candidate, choose, nominee
 from mrfil_ray.runs.evidence import Measure
 from mrfil_ray.runs.health import health, recent_outcomes, recent_results
 from mrfil_ray.runs.history import History
-from mrfil_ray.runs.journal import noted_type, row_type
+from mrfil_ray.runs.journal import NOT_KEPT, noted_type, row_type
 from mrfil_ray.runs.outcomes import EpisodeResult, wilson
 from mrfil_ray.runs.plan import prepare
 
@@ -97,6 +97,15 @@ def test_an_earlier_policy_is_chosen_only_if_it_stands_clearly_above():
     assert choose(lambda: OUTCOMES, candidates)["chosen"] == 600
 
 
+def test_a_policy_at_the_demonstrators_level_beats_a_clone_that_was_never_seen():
+    def chosen(mean):
+        seen = [EpisodeResult(1000, mean + i, False, None) for i in range(-10, 10)]
+        pair = [Candidate("bc", [], []), Candidate(900, seen, [])]
+        return choose(lambda: Measure("return", 3300), pair)["chosen"]
+
+    assert (chosen(3290), chosen(1500)) == (900, "bc")
+
+
 def history_of(demos, episodes, env=DOCK):
     """From (steps, terminated, outcome, reward per step) of each episode."""
     plan, demos = prepare({"env": env, "demos": demos, "steps": 3000})
@@ -143,6 +152,14 @@ def test_standing_is_no_better_than_the_recent_outcomes(dock):
         "standing": 0.25,
     }
     assert recent_outcomes(history) == "recent episodes: 20 ended, 5 succeeded, 5 fell"
+
+
+def test_episodes_whose_outcome_was_not_kept_show_returns_and_no_failure(dock):
+    old = [(30, True, NOT_KEPT, 1), (30, False, NOT_KEPT, 0)]
+    history = history_of(dock, old)
+    assert (history.measure.name, len(history.opening())) == ("return", 2)
+    history = history_of(dock, [*old, WIN])
+    assert (history.falls, [result.success for result in history.opening()]) == (0, [True])
 
 
 def test_each_measure_stands_in_for_the_one_before(rope):

@@ -82,11 +82,11 @@ def test_the_best_policy_may_be_an_earlier_one_and_is_measured_afresh(dock, tmp_
 
 def test_a_clone_that_is_good_enough_costs_no_learning_step(dock, tmp_path):
     out = tmp_path / "run"
-    found = train(out, **given(dock, tmp_path, until_success=0.8))
+    found = train(out, **given(dock, tmp_path, until_success=0.8, eval_every=500))
     assert (found["status"], found["env_steps"], found["chosen"]) == ("finished", 0, "bc")
     assert found["goal_reached"] and "16 of 16 test episodes" in found["choice"]["evidence"][0]
     events = (tmp_path / "ledger").read_text()
-    assert events.replace("s", "") == "oc" * events.count("o")
+    assert events.count("s") == found["eval_steps"]
     assert train(out, algo="sam-bc", resume=True)["eval_steps"] == found["eval_steps"]
     later = train(out, algo="sam-bc", resume=True, until_success=None, steps=50)
     assert (later["env_steps"], later["goal_reached"]) == (50, False)
@@ -103,6 +103,7 @@ def test_a_run_stops_once_the_rate_is_shown(eval_episodes, kind, dock, tmp_path)
     assert 600 < found["env_steps"] == found["chosen"] < 1500
     assert f"16 of 16 {kind} episodes" in found["choice"]["evidence"][0]
     assert (tmp_path / "ledger").read_text().count("s") == found["env_steps"] + found["eval_steps"]
+    assert "oo" not in (tmp_path / "ledger").read_text().replace("s", "")
     assert RunFolder(tmp_path / "run").plan().most_evaluation_steps() >= found["eval_steps"]
 
 

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -23,20 +24,27 @@ class Call(NamedTuple):
 under_way: list[Call] = []
 
 
-def guarded(owner: str, name: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """`owner` is whose code it is, as in "environment"."""
+@contextmanager
+def watched(owner: str, name: str) -> Iterator[None]:
+    """`owner` is whose code runs meanwhile, as in "environment"."""
     start_watchdog()
-    under_way.append(entry := Call(owner, name, time.monotonic()))
+    under_way.append(call := Call(owner, name, time.monotonic()))
     try:
-        return call(*args, **kwargs)
+        yield
+    finally:
+        under_way.remove(call)
+
+
+def guarded(owner: str, name: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        with watched(owner, name):
+            return call(*args, **kwargs)
     except (RunError, UserError):
         raise
     except SystemExit as error:
         raise RunError(f"The {owner} called sys.exit({error.code!r}) in its {name}.") from error
     except Exception as error:
         raise RunError(f"The {owner} raised {type(error).__name__}: {error}") from error
-    finally:
-        under_way.remove(entry)
 
 
 @cache

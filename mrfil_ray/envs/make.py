@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from mrfil_ray.envs.calls import watched
 from mrfil_ray.envs.flat import FlatEnv
 from mrfil_ray.envs.spec import EnvSpec
 from mrfil_ray.errors import UserError
@@ -28,7 +29,8 @@ class EnvRecipe:
     """The spaces that it must have, once a run has stored them."""
 
     def make(self, **extra: Any) -> FlatEnv:
-        env = self.raw(self.args | extra)
+        with watched("environment", "constructor"):
+            env = self.raw(self.args | extra)
         try:
             flat = FlatEnv(env, self.time_limit, self.noise)
             if self.expected:

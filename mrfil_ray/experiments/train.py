@@ -50,7 +50,8 @@ def train(
     Its wall time counts from `began`, a reading of `time.monotonic`, so start-up is included.
     """
     before = time.monotonic() - began
-    algo = build(folder)
+    with ending_hangs(save=lambda: None):
+        algo = build(folder)
     algo.state.wall_s += before
     algo.on_progress = on_progress
     with stopping_gently(algo.interrupt), ending_hangs(algo.leave):

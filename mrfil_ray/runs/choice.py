@@ -50,6 +50,8 @@ class Trials(Protocol):
 
 def beliefs(measure: Measure, candidates: Sequence[Candidate]) -> list[Belief]:
     scale = measure.scale(r for each in candidates for r in (*each.training, *each.trials))
+    if not all(each.training or each.trials for each in candidates):
+        scale = scale.widened()  # The others' episodes don't show how bad an unseen policy may be.
     return [scale.belief(each.trials, each.training, TRAINING_WORTH) for each in candidates]
 
 

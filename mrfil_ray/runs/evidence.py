@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -76,6 +76,10 @@ class Scale:
     measure: Measure
     low: float
     high: float
+
+    def widened(self) -> "Scale":
+        """At least as wide as its values are large."""
+        return replace(self, low=min(self.low, self.high - abs(self.high)))
 
     def belief(
         self, own: Sequence[EpisodeResult], near: Sequence[EpisodeResult] = (), most: float = 1

@@ -46,9 +46,8 @@ def look(selection: Selection, rate: float) -> dict[str, Any] | None:
     before, trials = state.choice_steps, candidate.trials
     while not (found := proof(candidate, trials, rate, "test")):
         won, count = successes(trials), len(trials)
-        hopeless = (won + 2) / (count + 2) < rate or wilson(min(won + most - count, most), most)[
-            0
-        ] < rate
+        at_best = wilson(min(won + most - count, most), most)[0]
+        hopeless = (won + 2) / (count + 2) < rate or at_best < rate
         if hopeless or selection.affordable() - kept < 1:
             break
         selection.play(candidate)

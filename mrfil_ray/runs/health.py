@@ -61,7 +61,7 @@ def health(history: History) -> Health | None:
     if not earlier or not len(measure.values(recent)):
         return None
     scale = measure.scale(r for results in (recent, *earlier.values()) for r in results)
-    size = max(scale.high - scale.low, abs(scale.high))
+    size = scale.high - scale.widened().low
     level = measure.values(recent).mean()
 
     def compared(when: str) -> str:

@@ -3,12 +3,14 @@
 import math
 from bisect import bisect_right
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.runs.distance import Distance
 from mrfil_ray.runs.evidence import Measure
+from mrfil_ray.runs.journal import NOT_KEPT
 from mrfil_ray.runs.outcomes import EpisodeResult
 from mrfil_ray.runs.plan import Plan
 
@@ -21,9 +23,9 @@ CLONE_STEPS = 500
 class History:
     def __init__(self, plan: Plan, demos: Episodes) -> None:
         self.plan, self.demos = plan, demos
-        self.steps = self.begun = self.ended = self.noticed = self.terminated_untold = (
-            self.failed
-        ) = 0
+        self.steps = self.begun = self.ended = self.noticed = 0
+        self.sure_falls = self.silent_terminations = 0
+        """The second are falls if the environment turns out to tell outcomes."""
         self.open: dict[int, tuple[int, list[np.ndarray]]] = {}
         """By env runner: the number of its episode under way, and the rows so far."""
         self.results: list[EpisodeResult] = []
@@ -38,7 +40,7 @@ class History:
         """The journal's next rows, which come back as episodes."""
         numbers, outcomes = np.empty(len(rows), int), dict[int, int]()
         firsts = (rows["step"] == 0) | (np.diff(rows["runner"], prepend=-1) != 0)
-        for start, end in zip(at := np.flatnonzero(firsts), [*at[1:], len(rows)], strict=False):
+        for start, end in pairwise([*np.flatnonzero(firsts), len(rows)]):
             part, runner = rows[start:end], int(rows["runner"][start])
             if part["step"][0] == 0 or runner not in self.open:
                 self.open[runner], self.begun = (self.begun, []), self.begun + 1
@@ -46,7 +48,7 @@ class History:
             parts.append(part)
             self.steps += len(part)
             if part["terminal"][-1] or part["timeout"][-1]:
-                outcomes[self.open.pop(runner)[0]] = part["outcome"][-1]
+                outcomes[self.open.pop(runner)[0]] = max(part["outcome"][-1], Outcome.UNKNOWN)
                 self.close(np.concatenate(parts))
         return Episodes(
             rows["observation"],
@@ -64,14 +66,14 @@ class History:
 
     def close(self, rows: np.ndarray) -> None:
         last = rows[-1]
-        success = None if last["outcome"] == Outcome.UNKNOWN else bool(last["outcome"])
-        total = float(rows["reward"].sum(dtype=float))
-        result = EpisodeResult(len(rows), total, bool(last["terminal"]), success)
+        success = None if last["outcome"] < 0 else bool(last["outcome"])
+        total, kept = float(rows["reward"].sum(dtype=float)), bool(last["outcome"] != NOT_KEPT)
+        result = EpisodeResult(len(rows), total, bool(last["terminal"]), success, outcome_kept=kept)
         self.ended += 1
-        if result.terminated and success is None and last["whole"]:
-            self.terminated_untold += 1
-        else:  # With no note, as in format 3, only the setting says what a termination was.
-            self.failed += self.fell(result, tells_outcomes=False)
+        if result.terminated and success is None and kept:
+            self.silent_terminations += 1
+        else:
+            self.sure_falls += self.fell(result, tells_outcomes=False)
         if last["whole"]:
             result = self.judged(result, rows["next_observation"])
         if last["whole"] and (rows["source"] == Source.LEARNER).all():
@@ -80,7 +82,7 @@ class History:
 
     def notice(self, result: EpisodeResult) -> None:
         """What any episode shows of the environment, whichever policy played it."""
-        self.noticed += 1
+        self.noticed += result.outcome_kept
         self.tells_outcomes |= result.success is not None
         self.has_succeeded |= bool(result.success)
         if len(self.returns) < 2 and math.isfinite(result.total_reward):
@@ -116,16 +118,19 @@ class History:
 
     @property
     def falls(self) -> int:
-        untold_fall = self.tells_outcomes or self.plan.settings.termination == "failure"
-        return self.failed + untold_fall * self.terminated_untold
+        silent_is_fall = self.tells_outcomes or self.plan.settings.termination == "failure"
+        return self.sure_falls + silent_is_fall * self.silent_terminations
 
     def recent(self, step: int | None = None) -> list[EpisodeResult]:
         """The newest episodes as of `step`, from the last third of the run or else just one."""
         step = self.steps if step is None else step
         end = bisect_right(self.ends, step)
         start = min(bisect_right(self.ends, step * 2 / 3), end - 1)
-        return self.results[max(start, end - WINDOW, 0) : end]
+        return self.usable(self.results[max(start, end - WINDOW, 0) : end])
 
     def opening(self) -> list[EpisodeResult]:
         first = zip(self.results[:WINDOW], self.ends, strict=False)
-        return [result for result, end in first if end - result.steps < CLONE_STEPS]
+        return self.usable([result for result, end in first if end - result.steps < CLONE_STEPS])
+
+    def usable(self, results: list[EpisodeResult]) -> list[EpisodeResult]:
+        return [result for result in results if result.outcome_kept or not self.tells_outcomes]

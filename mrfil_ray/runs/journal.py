@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mrfil_ray import files
-from mrfil_ray.data.episodes import Outcome, Source
+from mrfil_ray.data.episodes import Source
 from mrfil_ray.runs.plan import Plan
 
 SEGMENT_ROWS = 10_000
@@ -25,7 +25,8 @@ NOTE = np.dtype(
     ]
 )
 """What NAME.notes holds of each row in NAME.bin."""
-NO_NOTE = np.array((0, 0, Source.LEARNER, Outcome.UNKNOWN, False), NOTE)
+NOT_KEPT = -2
+"""The outcome in a row that has no note."""
 
 
 def row_type(plan: Plan) -> np.dtype[np.void]:
@@ -71,8 +72,11 @@ def read_segment(path: Path, kind: np.dtype[np.void]) -> np.ndarray:
 
     stored = whole(path, kind)
     notes = whole(path.with_suffix(".notes"), NOTE)[: len(stored)]
-    rows = np.empty(len(stored), noted_type(kind))
-    rows[names(kind)], rows[names(NOTE)] = stored, NO_NOTE
+    rows = np.zeros(len(stored), noted_type(kind))
+    rows[names(kind)], rows["outcome"] = stored, NOT_KEPT
+    rows["source"], rows["whole"] = Source.LEARNER, stored["terminal"] | stored["timeout"]
+    if stored["label"].size:
+        rows["source"][(stored["action"] == stored["label"]).all(1)] = Source.DEMONSTRATOR
     rows[names(NOTE)][: len(notes)] = notes
     if len(notes):
         rows[["round", "runner"]][len(notes) :] = notes[["round", "runner"]][-1]

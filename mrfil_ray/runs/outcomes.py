@@ -36,6 +36,8 @@ class EpisodeResult(NamedTuple):
     """None where the environment told no outcome."""
     distance: float = math.nan
     """From the demonstrations. It is measured only while nothing else tells episodes apart."""
+    outcome_kept: bool = True
+    """False where the journal lacks the episode's notes, so that None says nothing."""
 
     @classmethod
     def of(cls, played: Rollout) -> Self:

@@ -64,10 +64,15 @@ class Plan:
     def time_limit(self) -> int:
         return self.recipe.time_limit or self.env_spec.time_limit or DEFAULT_TIME_LIMIT
 
+    @property
+    def starts_as_cloned(self) -> bool:
+        """Whether pre-training leaves the clone as it is, if there is one."""
+        return not getattr(self.settings, "mbsr_trains_actor", False)
+
     def evaluation_episodes(self) -> int:
         """Those that measure, in all. The clone and an earlier policy that is chosen add theirs."""
         settings, marks = self.settings, self.evaluations()
-        moved = marks[:1] != [0] or getattr(settings, "mbsr_trains_actor", False)
+        moved = marks[:1] != [0] or not self.starts_as_cloned
         clones = (
             isinstance(settings, CloningSettings) and self.demos_digest and settings.algo != "bc"
         )

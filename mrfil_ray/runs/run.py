@@ -138,10 +138,9 @@ class Run:
         return Selection(self.folder, self.state, self.history, policy, play)
 
     def keep_snapshot(self, policy: Callable[[], bytes]) -> None:
-        steps, before = self.state.env_steps, max(self.state.snapshots, default=0)
-        if steps > before and (
-            steps - before >= self.settings.steps / SNAPSHOTS_PER_RUN or self.at_end
-        ):
+        steps = self.state.env_steps
+        since = steps - max(self.state.snapshots, default=0)
+        if since and (since >= self.settings.steps / SNAPSHOTS_PER_RUN or self.at_end):
             self.selection(policy()).keep(steps)
 
     def playing(self, lend: Callable[[], FlatEnv] | None = None) -> AbstractContextManager[Play]:
@@ -161,6 +160,8 @@ class Run:
         if goal.worth_a_look(self.history, self.state, rate):
             with self.playing(lend) as play:
                 self.state.goal = goal.look(self.selection(policy(), play), rate)
+        if self.goal_reached:
+            self.choose(self.selection(policy()))
 
     def choose(self, selection: Selection) -> None:
         proof = self.state.goal if self.goal_reached else None
@@ -189,6 +190,8 @@ class Run:
                 state.clone = figures(CLONE)
             if counts and state.evaluated_at < state.env_steps:
                 state.curve[state.env_steps] = figures(state.env_steps)
+            if counts and self.at_end:
+                state.earlier_choice_steps = state.choice_steps
             return measured(policy)
 
     # Files.

@@ -40,7 +40,10 @@ class Selection:
         )
 
     def candidate(self, name: int | str) -> Candidate:
-        training = self.history.opening() if isinstance(name, str) else self.history.recent(name)
+        if isinstance(name, int):
+            training = self.history.recent(name)
+        else:
+            training = self.history.opening() if self.history.plan.starts_as_cloned else []
         return Candidate(name, training, self.state.trials.setdefault(str(name), []))
 
     def rivals(self) -> list[Candidate]:
@@ -64,7 +67,8 @@ class Selection:
 
     def affordable(self) -> float:
         plan, lengths = self.history.plan, [r.steps for r in self.history.results[-20:]]
-        spare = plan.most_choice_steps() - self.state.choice_steps - plan.time_limit
+        spent = self.state.choice_steps - self.state.earlier_choice_steps
+        spare = plan.most_choice_steps() - spent - plan.time_limit
         if not self.player or spare < 0:
             return 0
         return 1 + spare / float(np.mean(lengths or [plan.time_limit]))

@@ -27,6 +27,8 @@ class RunState:
     trials: dict[str, list[EpisodeResult]] = field(default_factory=dict)
     """By candidate, the episodes that were run to choose. No reported figure comes from them."""
     choice_steps: int = 0
+    earlier_choice_steps: int = 0
+    """Those up to the run's last finish. One that is taken further has its budget anew."""
     choice: dict[str, Any] = field(default_factory=dict)
     goal: dict[str, Any] | None = None
     """The proof of a success rate, as long as no step has been taken since."""
