@@ -70,9 +70,7 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
     found |= last_actions(log, spans, whole, ends)
     found |= {f"{role[:-1]}_names": column_names(log, role) for role in VECTORS[:2]}
     if not paired:
-        time = np.arange(count) if steps is None else np.append(0, np.cumsum(steps))
-        time -= np.repeat(time[starts], ends + 1 - starts)
-        found["time"] = spans.of(time.astype(np.int32))
+        found["time"] = spans.of(step_numbers(steps, starts, count))
     actions, seen = spans.of(data.pop("actions")), data.pop("observations")
     following = spans.of(data.pop("next_observations")) if paired else spans.of(seen, 1)
     rewards = None if rewards is None else spans.of(rewards)
@@ -99,6 +97,14 @@ class Spans:
         begun = np.searchsorted(self.starts, rows)
         totals = np.append(0, np.cumsum(self.ends - self.starts))
         return np.asarray(totals[begun] - np.maximum(np.append(0, self.ends)[begun] - rows, 0))
+
+
+def step_numbers(steps: np.ndarray | None, starts: np.ndarray, count: int) -> np.ndarray:
+    moves = np.ones(count, np.int32)
+    moves[1:] = 1 if steps is None else steps
+    moves[starts] = 0
+    moves[starts[1:]] = -np.add.reduceat(moves, starts, dtype=np.int32)[:-1]
+    return np.cumsum(moves, out=moves)
 
 
 def column_names(log: Log, role: str) -> tuple[str, ...]:

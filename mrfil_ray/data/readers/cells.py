@@ -93,6 +93,10 @@ def episode_numbers(column: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
     Where most cells are empty, as under merged cells, each name holds until the next.
     """
+    if column.dtype.kind in "iu" and (column[1:] >= column[:-1]).all():
+        starts = np.flatnonzero(column[1:] != column[:-1]) + 1
+        lengths = np.diff(starts, prepend=0, append=len(column))
+        return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), None
     names = pd.Series(column)
     if not names.hasnans:
         return pd.factorize(names)[0], None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,9 @@ def find_header(lines: list[str], reading: Reading) -> tuple[int, str, list[str]
     found: list[tuple[tuple[bool, int, int], int, str, list[str]]] = []
     failed, chosen = [], reading.options.columns
     for number, line in enumerate(lines[:TITLE_LINES]):
-        if found and not re.search(r"[^\W\deE]{2}", line):
-            continue  # A row of numbers.
+        wide, most, _ = max((rank for rank, *_ in found), default=(False, 0, 0))
+        if wide and len(re.findall(r"\b[^\W\d]", line)) <= most:
+            continue  # It has too few words to be a better header.
         for separator in SEPARATORS:
             names = split(line.lstrip("#"), separator)
             try:
@@ -97,48 +99,58 @@ def cut_short(last: list[str], rows: Sequence[list[str]], used: list[int]) -> bo
 
 def read(path: Path, reading: Reading) -> Demonstrations:
     check_size(path.stat().st_size)
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    foreign = "\N{REPLACEMENT CHARACTER}" in text or "\0" in text[:10]
+    raw = path.read_bytes().rstrip(b"\0")  # A loss of power leaves zeros.
+    lines = list(islice(as_text(raw), TITLE_LINES + SAMPLE_LINES))
+    if lines and "\0" in lines[0]:
+        raise UserError(NOT_UTF8)
+    foreign = any("\N{REPLACEMENT CHARACTER}" in line for line in lines)
     try:
-        demos = from_text(text.rstrip("\0").encode(), reading)
+        demos = from_text(raw, lines, reading)
     except UserError as error:
-        if not foreign:
-            raise
-        raise UserError(NOT_UTF8 if "\0" in text[:100] else f"{NOT_UTF8} {error}") from None
+        raise UserError(f"{NOT_UTF8} {error}") if foreign else error from None
     if foreign:
         reading.say("The text is not UTF-8, so some letters in its names or title were lost.")
     return demos
 
 
-def from_text(text: bytes, reading: Reading) -> Demonstrations:
-    file = io.BytesIO(text)
-    lines = [line.decode() for line in islice(file, TITLE_LINES + SAMPLE_LINES)]
+def as_text(raw: bytes) -> TextIO:
+    return io.TextIOWrapper(io.BytesIO(raw), encoding="utf-8-sig", errors="replace")
+
+
+def table_lines(raw: bytes, head: list[str]) -> tuple[TextIO, np.ndarray | None]:
+    """What follows `head`, without comments and the headers of logs that were appended.
+
+    If there were such headers, each remaining line's number comes with it.
+    """
+    file, header = as_text(raw), head[-1]
+    for _ in head:
+        file.readline()
+    words = header.rstrip().encode()
+    start = raw.find(words) + len(words)
+    if raw.find(b"#", start) < 0 and raw.find(words, start) < 0:
+        return file, None
+    kept = {
+        number: "\n" if line.startswith("#") else line
+        for number, line in enumerate(file, len(head) + 1)
+        if line.lstrip("\ufeff") != header
+    }
+    return as_text("".join(kept.values()).encode()), np.array(list(kept), int)
+
+
+def from_text(raw: bytes, lines: list[str], reading: Reading) -> Demonstrations:
+    """`lines` are the first of `raw`."""
     number, separator, names = find_header(lines, reading)
-    first, header = number + 2, lines[number].encode()
-    start = sum(len(line.encode()) for line in lines[: number + 1])
-    found = roles(names, reading.options.columns)
+    first, found = number + 2, roles(names, reading.options.columns)
     rows = [[] if line.startswith("#") else split(line, separator) for line in lines[first - 1 :]]
-    body = text[start:]
-
-    whole, _, last = body.rpartition(b"\n")
-    cut = False
-    if last.strip() and not last.startswith(b"#"):
-        before = rows[:-1] if file.tell() == len(text) else rows
-        cells = split(last.decode(), separator)
-        if last.count(b'"') % 2 or cut_short(cells, list(filter(None, before)), in_use(found)):
-            line = first + body.count(b"\n")
-            reading.count("Left out last lines that were cut short: {}", 1, f"line {line}")
-            body, rows, cut = whole, before, True
-    if b"#" in body:
-        body = re.sub(rb"(?m)^#.*", lambda m: m[0] if m[0] == header.rstrip(b"\n") else b"", body)
-    numbers = None
-    if header in body:  # Logs that were appended to one another.
-        again = np.array([line.lstrip(b"\xef\xbb\xbf") == header for line in io.BytesIO(body)])
-        body = b"".join(
-            line for line, skip in zip(io.BytesIO(body), again, strict=True) if not skip
-        )
-        numbers = first + np.flatnonzero(~again)
-
+    end = raw.rfind(b"\n") + 1
+    end = max(end, raw.rfind(b"\r", end) + 1)
+    last, cut = as_text(raw[end:]).read(), False
+    if rows and last.strip() and not last.startswith("#"):
+        before = rows[:-1] if lines[-1] == last else rows
+        cells, earlier = split(last, separator), list(filter(None, before))
+        if cut := last.count('"') % 2 == 1 or cut_short(cells, earlier, in_use(found)):
+            raw, rows = raw[:end], before
+    file, numbers = table_lines(raw, lines[: first - 1])
     decimal = decimal_mark(
         {
             names[i]: [row[i] if i < len(row) else "" for row in rows]
@@ -151,7 +163,7 @@ def from_text(text: bytes, reading: Reading) -> Demonstrations:
     try:
         # One spare column shows a row that is too long, which pandas would otherwise shift.
         frame = pd.read_csv(
-            io.BytesIO(body),
+            file,
             sep=separator,
             names=range(max(len(names), *map(len, rows), 0) + 1),
             decimal="." if decimal == separator else decimal,
@@ -169,5 +181,8 @@ def from_text(text: bytes, reading: Reading) -> Demonstrations:
             f"line {numbers[extra.to_numpy().argmax()]} has more cells than the header. "
             "Is a name missing, or a decimal comma in a comma-separated file?"
         )
+    if cut:
+        line = numbers[-1] + 1 if len(numbers) else first
+        reading.count("Left out last lines that were cut short: {}", 1, f"line {line}")
     frame = frame.iloc[:, : len(names)].set_axis(names, axis=1)
     return from_frame(frame, reading, numbers, decimal, cut)

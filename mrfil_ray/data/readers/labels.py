@@ -52,16 +52,18 @@ def as_marks(
 
 def as_clock(role: str, name: str, column: np.ndarray, chosen: bool, decimal: str) -> Clock:
     if column.dtype.kind in "biuf":
-        values, dates = column.astype(np.float64), False
+        values, dates = column.astype(np.float64, copy=False), False
     else:
         from mrfil_ray.data.readers.cells import seconds
 
         values, dates = seconds(column, decimal)
     possible = chosen or dates or role == "step" or trust(name) is not None
-    values = np.where(np.isfinite(values) & possible, values, np.nan)
+    if not possible or not np.isfinite(values.sum()):
+        values = np.where(np.isfinite(values) & possible, values, np.nan)
     if chosen and np.isnan(values).all():
         raise UserError(f"'{name}' holds no numbers, dates or times, so it is no {role}.")
     named = Trust.NAMED if role == "step" else trust(name) or Trust.DOUBTFUL
-    counts = role == "step" and trust(name) is None and not dates and not (values % 1 > 0).any()
+    counts = role == "step" and trust(name) is None and not dates
+    counts = counts and (column.dtype.kind in "iu" or not (values % 1 > 0).any())
     sure = chosen or counts or (dates and named == Trust.NAMED)
     return Clock(name, values, Trust.SURE if sure else named, counts, dates)
