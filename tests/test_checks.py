@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import DOCK, ROPE, assert_same_demos, recorded
+from spoiled import observing
 
 from mrfil_ray.data import load_demos
-from mrfil_ray.data.behaviour import ends_in_success, pause_lengths
-from mrfil_ray.data.record import episodes, gather
-from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.data.behaviour import ends_in_success
+from mrfil_ray.data.episodes import Outcome
 from mrfil_ray.errors import UserError
-from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.plan import prepare
 from mrfil_ray.runs.summary import steps_to_expert
 from mrfil_ray.tasks import task_demos, tasks
@@ -19,11 +18,6 @@ from mrfil_ray.tasks import task_demos, tasks
 
 def bundled(task):
     return load_demos(task_demos({"task": task}))
-
-
-def observing(demos, change):
-    both = {name: change(getattr(demos, name)) for name in ("observations", "next_observations")}
-    return replace(demos, **both)
 
 
 def texts(plan):
@@ -115,20 +109,15 @@ def test_success_is_told_from_falls(dock, rope):
     assert not any(map(ends_in_success, (fell, fell.first(1), fell.thinned(20), rope)))
 
 
-def test_idle_starts_with_jitter_are_found():
-    rng, pauses = np.random.default_rng(0), [0, 12, 40, 5]
-    with EnvRecipe(DOCK).make() as env:
-        expert = load_policy("toy:dock", env)
+def test_recorded_outcomes_say_what_a_termination_means(dock):
+    def marked(demos, outcome):
+        return replace(demos, outcomes=np.full(len(demos.ends), outcome))
 
-        def person(pause):
-            return lambda seen, t: expert(seen, t) * (t >= pause) + rng.normal(0, 0.03, 2)
-
-        demos = gather(e for i, p in enumerate(pauses) for e in episodes(env, person(p), 1, i))
-    np.testing.assert_allclose(pause_lengths(demos), pauses, atol=1)
-    plan, kept = prepare({"env": DOCK, "demos": demos})
-    assert np.linalg.norm(kept.actions[kept.starts], axis=1).min() > 0.5
-    assert "idle steps" in texts(plan)
-    assert len(prepare({"env": DOCK, "demos": demos, "keep_pauses": True})[1]) == len(demos)
+    fell = bundled("hopper").first(2)
+    assert ends_in_success(marked(fell, Outcome.SUCCESS))
+    assert not ends_in_success(marked(dock, Outcome.FAILURE))
+    assert ends_in_success(marked(dock, Outcome.UNKNOWN))
+    assert not ends_in_success(marked(bundled("reacher"), Outcome.SUCCESS))
 
 
 def test_a_task_on_a_changed_environment_has_no_score():

@@ -6,69 +6,36 @@ disagree only if one simple repair, such as shifting the actions by a row, makes
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
 
 import numpy as np
 
 from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.data.laws import FEWEST_STEPS, Kind, Law, Steps, Window, fit_laws, liveliest
+from mrfil_ray.data.laws import FEWEST_STEPS, Law, Steps, Window, fit_laws, liveliest
+from mrfil_ray.data.repairs import (
+    FIXED,
+    Bar,
+    Repair,
+    Retiming,
+    conversions,
+    exchanges,
+    mean_square,
+    retimings,
+    switchings,
+)
 from mrfil_ray.data.wording import listed
 from mrfil_ray.envs import EnvSpec
 
 CHECK_STEPS = (250, 500, 1000)
 """The counts of real steps at which to call `disagreement`."""
 MOST_ROWS, FEWEST_ROWS = 1000, 20
-LEADS = (1, -1, 2, -2, 3, -3)
-STRIDES = (1 / 2, 2, 1 / 3, 3, 1 / 4, 4, 1 / 5, 5)
-ACTING = (Kind.ACTION, Kind.SWITCH)
-
-
-@dataclass(frozen=True)
-class Bar:
-    """What it takes to be sure. Each figure is a ratio of mean squares."""
-
-    unexplained: float
-    """The most of the real changes that the law may leave unexplained."""
-    worse: float
-    """How many times larger its error must be on the demonstrations."""
-    material: float
-    """The least share of the demonstrated motion that this error must be."""
-    left: float
-    """The most of this error that the repair may leave."""
-
-
-# A repair with numbers fitted to the demonstrations can succeed by chance, so it must do better.
-FIXED = Bar(unexplained=0.1, worse=5, material=0.03, left=0.1)
-FITTED = Bar(unexplained=0.04, worse=30, material=0.1, left=0.03)
-FREE = Bar(unexplained=0.01, worse=100, material=0.1, left=0.005)
-
-
-@dataclass(frozen=True)
-class Repair:
-    cause: str
-    """The fault that it mends, as a clause that may name the `{action}` and the `{scale}`."""
-    residuals: np.ndarray
-    bar: Bar
-    scale: float | None = None
-
-
-def mean_square(values: np.ndarray) -> float:
-    known = values[np.isfinite(values)]
-    return float(np.square(known).mean()) if len(known) else np.nan
 
 
 def few_carry(errors: np.ndarray) -> bool:
     """Whether a handful of rows make up most of an error."""
     squares = np.square(errors)
     return bool(squares.sum() ** 2 <= 5 * np.square(squares).sum())
-
-
-def graded(actions: np.ndarray) -> bool:
-    """Not just switched between two values, as a gripper is: any line fits two points."""
-    low, high = np.quantile(actions, [0.02, 0.98])
-    return bool((np.abs(2 * actions - low - high) < 0.9 * (high - low)).mean() > 0.2)
 
 
 class Comparison:
@@ -85,6 +52,7 @@ class Comparison:
         known = [np.isfinite(steps.inputs).mean(0) > 0.5 for steps in (self.shown, self.real)]
         laws = fit_laws(self.real, known[0] & known[1])
         enough = max(FEWEST_ROWS, len(rows) / 20)
+        # A law of momentum alone says only that the real steps were smooth.
         self.laws = [
             law
             for law in laws
@@ -106,116 +74,36 @@ class Comparison:
         motion = max(mean_square(driven), mean_square(driven - residuals))
         return mean_square(residuals) / (motion + 1e-3 * law.variance)
 
-    def retimings(self) -> Iterator[tuple[str, float, Steps]]:
-        for lead in LEADS if len(self.high) else ():
-            rows = "a row" if abs(lead) == 1 else f"{abs(lead)} rows"
-            side = "late" if lead > 0 else "early"
-            yield f"the actions are logged {rows} {side}", 1, self.window.steps(lead=lead)
-        for stride in STRIDES:
-            cause = f"they were logged at {stride:.2g} times the environment's control rate"
-            yield cause, stride, self.window.steps(stride=stride)
-
     @cached_property
-    def harmless_retimings(self) -> list[tuple[str, float, Steps]]:
+    def helpful_retimings(self) -> list[Retiming]:
         """All columns share one clock, so its true repair mends far more laws than it breaks."""
 
         def errors(steps: Steps) -> np.ndarray:
             return 0.02 + np.array([self.share(law, steps) for law in self.laws])
 
         recorded = errors(self.shown)
-        ratios = ((retiming, errors(retiming[2]) / recorded) for retiming in self.retimings())
-        return [retiming for retiming, r in ratios if 4 * (r > 2).sum() < (r < 0.5).sum()]
-
-    def driver(self, law: Law) -> int | None:
-        """The action that weighs most in a law, if any does."""
-        kinds, sources = self.shown.legend
-        strength = np.abs(law.weights) * (law.high - law.low) * np.isin(kinds[law.terms], ACTING)
-        return int(sources[law.terms[strength.argmax()]]) if strength.any() else None
+        ratios = ((each, errors(each.steps) / recorded) for each in retimings(self.window))
+        return [each for each, ratio in ratios if 4 * (ratio > 2).sum() < (ratio < 0.5).sum()]
 
     def repairs(self, law: Law) -> Iterator[Repair]:
         """The simplest first."""
-        if (action := self.driver(law)) is not None:
-            yield from self.switch_repairs(law, action)
+        shown, covered = self.shown, law.covers(self.shown)
+        if (action := law.driver(shown)) is not None:
+            yield from switchings(law, shown, action, self.high[action])
         if law.target == len(self.columns):
             return
-        for cause, stride, steps in self.harmless_retimings:
-            # Reading between rows also smooths noise away, which explains no motion.
-            if self.share(law, steps) < 0.25:
-                yield Repair(cause, law.residuals(steps) / min(stride, 1), FIXED)
-        covered = law.covers(self.shown)
+        # Reading between rows also smooths noise away, which explains no motion.
+        yield from (
+            r.repair(law) for r in self.helpful_retimings if self.share(law, r.steps) < 0.25
+        )
         if action is not None:
-            yield self.exchange(law, covered)
-        # A joint that rests on its stop also fits a scale: of zero.
-        moved, driven = self.shown.changes[covered, law.target], law.driven(self.shown)[covered]
+            yield from exchanges(law, shown)
+        # A joint that is held still also fits a scale: of zero.
+        moved, driven = shown.changes[covered, law.target], law.driven(shown)[covered]
         motion = min(mean_square(moved), mean_square(driven))
-        for repair in self.fitted_repairs(law, action, covered):
+        for repair in conversions(law, shown):
             if mean_square(repair.residuals[covered]) < 0.1 * motion:
                 yield repair
-
-    def exchange(self, law: Law, covered: np.ndarray) -> Repair:
-        """Puts each other moving column in the place of the law's own, and takes the best."""
-        shown, (kinds, sources) = self.shown, self.shown.legend
-        own = (sources[law.terms] == law.target) & (kinds[law.terms] < Kind.ACTION)
-        rest = shown.inputs[:, law.terms[~own]] @ law.weights[~own] + law.constant
-        residuals = shown.changes[:, :-1] - rest[:, None]
-        for kind, weight in zip(kinds[law.terms[own]], law.weights[own], strict=True):
-            residuals -= weight * (shown.states if kind == Kind.STATE else shown.last_changes)
-        errors = np.array([mean_square(column) for column in residuals[covered].T])
-        motions = np.array([mean_square(column) for column in shown.changes[covered, :-1].T])
-        best = np.where(errors < 0.1 * motions, errors, np.inf).argmin()
-        found = residuals[:, best] if errors[best] < 0.1 * motions[best] else rest * np.nan
-        return Repair("the observation columns are in another order", found, FREE)
-
-    def switch_repairs(self, law: Law, action: int) -> Iterator[Repair]:
-        middle, high = self.shown.middle[action], self.high[action]
-        values = self.shown.actions[:, :, action]
-        if not np.isin(values[0], [middle, high]).all():
-            return
-        for first, second in ((2 * middle - high, high), (high, 2 * middle - high)):
-            actions = self.shown.actions.copy()
-            actions[:, :, action] = np.interp(values, [middle, high], [first, second])
-            cause = (
-                f"{{action}} is logged as {middle:g} and {high:g}, where the environment takes "
-                f"{first:g} and {second:g}"
-            )
-            yield Repair(cause, law.residuals(replace(self.shown, actions=actions)), FIXED)
-
-    def fitted_repairs(self, law: Law, action: int | None, covered: np.ndarray) -> Iterator[Repair]:
-        shown = self.shown
-        residuals, pushed, one = (
-            law.residuals(shown),
-            law.part(shown, *ACTING),
-            np.ones(len(covered)),
-        )
-
-        def regress(target: np.ndarray, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Least-squares weights, and what they leave."""
-            design = np.column_stack(inputs)
-            weights = np.linalg.lstsq(design[covered], target[covered])[0]
-            return weights, target - design @ weights
-
-        if action is not None:
-            if not graded(shown.actions[0, covered, action]):
-                return
-            (scale,), rest = regress(residuals + pushed, pushed)
-            cause = "{action} has another scale or sign (it fits if multiplied by {scale:.3g})"
-            yield Repair(cause, rest, FITTED, scale)
-        driven = pushed + law.part(shown, Kind.STATE) + law.constant
-        (scale,), rest = regress(residuals + driven, driven)
-        cause = "the observations have other units or another rate (they move {scale:.3g}x as far)"
-        yield Repair(cause, rest, FITTED, scale)
-        if action is None:
-            return
-        yield Repair("{action} has an offset", regress(residuals, one)[1], FITTED)
-        yield Repair(
-            "{action} has a scale and an offset", regress(residuals, pushed, one)[1], FITTED
-        )
-        kinds = ("change", "position") if law.target in law.terms else ("position", "change")
-        cause = "{{action}} is a {}, where the environment takes a {}".format(*kinds)
-        yield Repair(cause, regress(residuals, pushed, shown.states[:, law.target])[1], FITTED)
-        if covered.sum() > 10 * len(self.high):
-            cause = "the actions are in another order, or another frame"
-            yield Repair(cause, regress(residuals + pushed, shown.actions[0], one)[1], FREE)
 
     def broken(self, law: Law, bar: Bar) -> bool:
         residuals = law.residuals(self.shown)
@@ -270,7 +158,7 @@ def disagreement(
         return None
     likeliest = mode(repairs[0].cause for _, repairs in found)
     laws, mendings = zip(*(pair for pair in found if pair[1][0].cause == likeliest), strict=True)
-    drivers = {comparison.driver(law) for law in laws} - {None}
+    drivers = {driver for law in laws if (driver := law.driver(comparison.shown)) is not None}
     action = f"action column {listed(sorted(drivers), action_names)}"
     causes = [repair.cause.format(action=action, scale=repair.scale) for repair in mendings[0]]
     moved = comparison.columns[[law.target for law in laws if law.target < len(comparison.columns)]]

@@ -1,32 +1,24 @@
 """Holding demonstrations against an environment, before any step is spent."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from mrfil_ray.data.behaviour import without_pauses
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.load import load_demos
+from mrfil_ray.data.pauses import without_pauses
+from mrfil_ray.data.scales import Scales, some_rows
+from mrfil_ray.data.starts import check_starts
+from mrfil_ray.data.symptoms import symptoms
+from mrfil_ray.data.wording import Finding, listed
 from mrfil_ray.envs import EnvSpec, FlatEnv
 from mrfil_ray.settings import DemoOptions
 
 RESETS = 5
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Literal["error", "warning", "note"]
-    """An error cannot be right and stops a run. A warning only looks odd."""
-    text: str
-
-
-def listed(columns: np.ndarray) -> str:
-    numbers = np.flatnonzero(columns).tolist()
-    return ", ".join(map(str, numbers[:8])) + (
-        f" and {len(numbers) - 8} more" if numbers[8:] else ""
-    )
+OBSERVATIONS = ("observations", "next_observations", "last_observations")
+ACTIONS = ("actions", "last_actions")
 
 
 def load_for(
@@ -41,7 +33,7 @@ def load_for(
         if idle := len(recorded) - len(demos):
             text = f"Left out {idle:,} idle steps at the start of episodes (see keep_pauses)."
             findings.append(Finding("note", text))
-    return recorded, demos, findings
+    return recorded, demos, [Finding("note", note) for note in recorded.notes] + findings
 
 
 def fit_to_env(
@@ -54,8 +46,13 @@ def fit_to_env(
         return demos, found
     if demos.has_actions:
         demos, more = match_actions(demos, env.env_spec, options)
-        found += more
-    doubts = check_bounds(demos, env.env_spec) + check_starts(demos, env)
+        found += [*more, *check_switches(demos, env.env_spec)]
+    resets, scales = np.array([env.reset(seed=seed)[0] for seed in range(RESETS)]), Scales.of(demos)
+    doubts = [
+        *check_bounds(demos, env.env_spec),
+        *check_starts(demos, resets, scales),
+        *symptoms(demos, scales),
+    ]
     found += [replace(f, level="warning") if options.trust_demos else f for f in doubts]
     if (limit := env.env_spec.time_limit) and demos.lengths.max() > limit:
         text = (
@@ -70,6 +67,13 @@ def stops(findings: list[Finding]) -> bool:
     return any(finding.level == "error" for finding in findings)
 
 
+def mapped(
+    demos: Demonstrations, names: tuple[str, ...], change: Callable[[np.ndarray], np.ndarray]
+) -> dict[str, Any]:
+    """Those of the named arrays that the recording has, each changed alike."""
+    return {name: change(array) for name in names if (array := getattr(demos, name)) is not None}
+
+
 def match_keys(demos: Demonstrations, env: EnvSpec) -> tuple[Demonstrations, list[Finding]]:
     if not demos.layout or not env.layout or list(demos.layout.items()) == list(env.layout.items()):
         return demos, []
@@ -81,13 +85,13 @@ def match_keys(demos: Demonstrations, env: EnvSpec) -> tuple[Demonstrations, lis
         return demos, [Finding("error", text)]
     starts = dict(zip(demos.layout, np.cumsum([0, *demos.layout.values()]), strict=False))
     order = np.concatenate([starts[key] + np.arange(size) for key, size in env.layout.items()])
+    names = demos.observation_names
     unused = [key for key in demos.layout if key not in env.layout]
     demos = replace(
         demos,
-        observations=demos.observations.take(order, 1),
-        next_observations=demos.next_observations.take(order, 1),
+        **mapped(demos, (*OBSERVATIONS, "clean_spread"), lambda array: array.take(order, -1)),
         layout=env.layout,
-        clean_spread=None if demos.clean_spread is None else demos.clean_spread[order],
+        observation_names=tuple(names[i] for i in order) if names else (),
     )
     text = f"Left out what the environment does not observe: {', '.join(unused)}."
     return demos, [Finding("note", text)] if unused else []
@@ -114,7 +118,7 @@ def match_actions(
     found, low, high = [], env.low, env.high
     bounds = f"{low.round(3).tolist()[:8]} to {high.round(3).tolist()[:8]}"
     if options.action_units == "normalised":
-        demos = replace(demos, actions=low + (demos.actions + 1) * (high - low) / 2)
+        demos = replace(demos, **mapped(demos, ACTIONS, lambda a: low + (a + 1) * (high - low) / 2))
     sample, slack = demos.actions[demos.sample()], 1e-6 * (high - low)
     outside = (sample < low - slack) | (sample > high + slack)
     if options.action_units == "auto":
@@ -128,58 +132,47 @@ def match_actions(
                 return demos, [Finding("error", f"{text} {choice}")]
             if size.max() > 0.5 and (high - low).max() > 2.5:
                 found.append(Finding("warning", f"{text} {choice}"))
-        elif (far := np.abs(2 * sample - low - high) > 8 * (high - low)).mean(0).max() > 0.5:
+        elif (far := (np.abs(2 * sample - low - high) > 8 * (high - low)).mean(0) > 0.5).any():
+            columns = listed(np.flatnonzero(far), demos.action_names)
             text = (
-                f"Most actions in column {listed(far.mean(0) > 0.5)} lie far outside {bounds}. "
+                f"Most actions in column {columns} lie far outside {bounds}. "
                 "Convert them to the environment's units, or give --set action_units=env to clip."
             )
             return demos, [Finding("error", text)]
-    if clipped := np.count_nonzero((demos.actions < low - slack) | (demos.actions > high + slack)):
+    counts = mapped(demos, ACTIONS, lambda a: ((a < low - slack) | (a > high + slack)).sum())
+    if clipped := sum(counts.values()):
         share = clipped / demos.actions.size
         text = f"Clipped {clipped:,} action values ({share:.1%}) that lay outside {bounds}."
         found.append(Finding("warning" if share > 0.5 else "note", text))
-        demos = replace(demos, actions=demos.actions.clip(low, high))
+        demos = replace(demos, **mapped(demos, ACTIONS, lambda a: a.clip(low, high)))
     return demos, found
 
 
-def check_bounds(demos: Demonstrations, env: EnvSpec) -> list[Finding]:
+def check_switches(demos: Demonstrations, env: EnvSpec) -> Iterator[Finding]:
+    """Only a note, since experts that are right also leave a gripper at 0."""
+    actions = demos.actions[some_rows(demos)]
+    if demos.last_actions is not None:
+        actions = np.vstack([actions, demos.last_actions])
+    binary = np.isin(actions, [0, 1]).all(0) & (np.ptp(actions, axis=0) > 0)
+    if len(columns := np.flatnonzero(binary & (env.low == -1) & (env.high == 1))):
+        yield Finding(
+            "note",
+            f"Action column {listed(columns, demos.action_names)} holds only 0 and 1, while the "
+            "environment takes -1 to 1. If the 0 stands for -1, as in many logs of a gripper, "
+            "convert it.",
+        )
+
+
+def check_bounds(demos: Demonstrations, env: EnvSpec) -> Iterator[Finding]:
     low, high = (
         np.clip(b.astype(float), -1e30, 1e30) for b in (env.observation_low, env.observation_high)
     )
-    sample, slack = demos.observations[demos.sample()], (high - low) / 4
-    beyond = ((sample < low - slack) | (sample > high + slack)).mean(0) > 0.1
-    text = (
-        f"Observation column {listed(beyond)} lies far outside the environment's bounds. Check the "
-        "columns' order and units, or give --set trust_demos=true if the bounds are wrong."
-    )
-    return [Finding("error", text)] if beyond.any() else []
-
-
-def check_starts(demos: Demonstrations, env: FlatEnv) -> list[Finding]:
-    """Compare first observations with the environment's own, which costs resets and no step."""
-    if not demos.consecutive:
-        return []
-    ours = demos.observations[demos.starts[:1000]].astype(float)
-    theirs = np.array([env.reset(seed=seed)[0] for seed in range(RESETS)], float)
-    spread = demos.observations[demos.sample()].std(0, dtype=float)
-    # apart[i, j]: how unlike the environment's column i the demonstrations' column j starts.
-    width = ours.std(0) + theirs.std(0)[:, None] + 0.05 * spread + 1e-6 * (1 + np.abs(ours.mean(0)))
-    apart = np.abs(ours.mean(0) - theirs.mean(0)[:, None]) / width
-    if not (odd := apart.diagonal() > 6).any():
-        return []
-    rows, order = linear_sum_assignment((apart > 3) * 10.0 - np.eye(len(apart)))
-    if (apart[rows, order] <= 3).all():
-        text = (
-            f"The observation columns seem to be in another order: column {listed(order != rows)} "
-            "would match the environment's first observations if exchanged. Reorder them (for a "
-            "table, with --columns observations=...), or give --set trust_demos=true."
+    sample, slack = demos.observations[some_rows(demos)], (high - low) / 4
+    beyond = np.flatnonzero(((sample < low - slack) | (sample > high + slack)).mean(0) > 0.1)
+    if len(beyond):
+        yield Finding(
+            "error",
+            f"Observation column {listed(beyond, demos.observation_names)} lies far outside the "
+            "environment's bounds. Check the columns' order and units, or give --set "
+            "trust_demos=true if the bounds are wrong.",
         )
-        return [Finding("error", text)]
-    i = int(apart.diagonal().argmax())
-    text = (
-        f"The first observations are unlike the environment's own in column {listed(odd)} (column "
-        f"{i} starts near {ours[:, i].mean():.3g}, not {theirs[:, i].mean():.3g}). Check the "
-        "environment's version and arguments, and the columns' order and units. It is harmless "
-        "if recording began in mid-episode."
-    )
-    return [Finding("warning", text)]

@@ -24,6 +24,9 @@ class Kind(IntEnum):
     """Which side of the middle of its range an action is on: all that some grippers read."""
 
 
+ACTING = (Kind.ACTION, Kind.SWITCH)
+
+
 @dataclass(frozen=True)
 class Steps:
     """Some rows and columns of a store, with NaN for what it did not record."""
@@ -127,6 +130,12 @@ class Law:
         inside = ((inputs >= self.low - slack) & (inputs <= self.high + slack)).all(1)
         return np.asarray(inside & np.isfinite(steps.changes[:, self.target]))
 
+    def driver(self, steps: Steps) -> int | None:
+        """The action that weighs most in it, if any does."""
+        kinds, sources = (column[self.terms] for column in steps.legend)
+        strength = np.abs(self.weights) * (self.high - self.low) * np.isin(kinds, ACTING)
+        return int(sources[strength.argmax()]) if strength.any() else None
+
     def driven(self, steps: Steps) -> np.ndarray:
         """Each row's change, less what momentum alone would have made."""
         return np.asarray(steps.changes[:, self.target] - self.part(steps, Kind.LAST_CHANGE))
@@ -154,25 +163,36 @@ def fit_laws(real: Steps, allowed: np.ndarray) -> list[Law]:
     whole, laws = np.isfinite(inputs).all(1), []
     for target, changes in enumerate(real.changes.T):
         rows = whole & np.isfinite(changes)
-        if rows.sum() >= FEWEST_STEPS and (terms := select(inputs[rows], changes[rows])):
-            used = inputs[np.ix_(rows, terms)]
-            weights = np.linalg.lstsq(used - used.mean(0), changes[rows] - changes[rows].mean())[0]
-            rest = changes[rows] - used @ weights
-            fit = rest.mean(), rest.var(), changes[rows].var(), used.min(0), used.max(0)
+        if rows.sum() < FEWEST_STEPS:
+            continue
+        known, changes = inputs[rows], changes[rows]
+        centred, moves = known - known.mean(0), changes - changes.mean()
+        # A target position seems to say little, until the column's own position is in the law.
+        own = target if target < real.states.shape[1] else None
+        terms, weights = pruned(centred, moves, select(centred, moves, own))
+        if terms:
+            used = known[:, terms]
+            rest = changes - used @ weights
+            fit = rest.mean(), rest.var(), changes.var(), used.min(0), used.max(0)
             laws.append(Law(target, offered[terms], weights, *fit))
     return laws
 
 
-def select(inputs: np.ndarray, target: np.ndarray) -> list[int]:
+def worth(rest: np.ndarray, target: np.ndarray) -> float:
+    """The sum of squares that a term must explain, given what is unexplained without it."""
+    return float(max(0.08, 20 / len(rest)) * (rest @ rest) + 1e-7 * (target @ target))
+
+
+def select(inputs: np.ndarray, target: np.ndarray, first: int | None) -> list[int]:
     """Orthogonal least squares: adds the input that explains most, while that is worth a term."""
-    inputs, rest = inputs - inputs.mean(0), target - target.mean()
-    sizes, total = np.einsum("ij,ij->j", inputs, inputs), rest @ rest
+    sizes, rest = np.einsum("ij,ij->j", inputs, inputs), target
     terms: list[int] = []
     basis, unused, moments = np.zeros((0, len(rest))), sizes, rest @ inputs
-    while len(terms) < MOST_TERMS and rest @ rest > 1e-6 * total:
+    while len(terms) < MOST_TERMS:
         gains = np.square(moments) / np.where(unused > 1e-4 * sizes + 1e-30, unused, np.inf)
-        best = int(gains.argmax())
-        if gains[best] <= max(0.08, 20 / len(rest)) * (rest @ rest):
+        if not terms and first is not None and gains[first] > 0:
+            best = first
+        elif gains[best := int(gains.argmax())] <= worth(rest, target):
             break
         direction = inputs[:, best] - basis @ inputs[:, best] @ basis
         direction /= np.linalg.norm(direction)
@@ -181,3 +201,18 @@ def select(inputs: np.ndarray, target: np.ndarray) -> list[int]:
         basis, unused = np.vstack([basis, direction]), unused - np.square(along)
         terms.append(best)
     return terms
+
+
+def pruned(
+    inputs: np.ndarray, target: np.ndarray, terms: list[int]
+) -> tuple[list[int], np.ndarray]:
+    """Without the terms that later ones made needless, and with least-squares weights."""
+    if not terms:
+        return [], np.zeros(0)
+    used = inputs[:, terms]
+    inverse = np.linalg.inv(used.T @ used)
+    weights = inverse @ (target @ used)
+    losses = np.square(weights) / inverse.diagonal()
+    if losses.min() > worth(target - used @ weights, target):
+        return terms, weights
+    return pruned(inputs, target, np.delete(terms, losses.argmin()).tolist())

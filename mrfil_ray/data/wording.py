@@ -1,8 +1,17 @@
-"""How findings name columns."""
+"""What a check reports, and how it names columns."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["error", "warning", "note"]
+    """An error cannot be right and stops a run. A warning only looks odd."""
+    text: str
 
 
 def listed(columns: Iterable[int], names: Sequence[str] = ()) -> str:
