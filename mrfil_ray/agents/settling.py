@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfil_ray.agents.fail.settings import FAILSettings
 from mrfil_ray.agents.methods import METHODS
-from mrfil_ray.agents.mrfil.settings import MRFILSettings
+from mrfil_ray.agents.mrfil.settings import GAMMA_RANGE, MRFILSettings
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import pace
 from mrfil_ray.errors import UserError
@@ -45,7 +45,7 @@ def settle_method(
 
 def discount_for(demos: Demonstrations) -> float:
     """A horizon that spans about 20 spreads of travel, whether the steps are short or long."""
-    return round(1 - float(np.clip(0.045 * pace(demos), 0.01, 0.05)), 3)
+    return round(float(np.clip(1 - 0.045 * pace(demos), *GAMMA_RANGE)), 3)
 
 
 def check_reward(name: str) -> None:

@@ -72,6 +72,8 @@ class MRFILSettings(PaperSettings):
         return self.reward in ENSEMBLE_REWARDS and not (any(additions) or self.model_horizon)
 
 
+GAMMA_RANGE = 0.95, 0.99
+"""Within which the default's `gamma` follows the demonstrations."""
 MRFIL_DEFAULTS = {
     "batch_size": 96,
     "actor_every": 1,
