@@ -12,7 +12,7 @@ from filelock import FileLock
 from mrfil_ray import files
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.agents.mrfil.smoothing import Smoother
-from mrfil_ray.data.batch import select
+from mrfil_ray.data.batch import split
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
@@ -79,7 +79,6 @@ class RewardModel:
         reward, size = self.reward, self.settings.round_steps
         with computing(0, 1, self.settings.bfloat16):
             batch = reward.normaliser.batch(self.smoother.rounds(steps, size))
-            rounds = [select(batch, slice(i, i + size)) for i in range(0, len(steps), size)]
-            variances = [reward.variance(part) for part in rounds]
+            variances = [reward.variance(part) for part in split(batch, size)]
             rewards = [reward.of_variance(part) for part in variances]
         return torch.cat(rewards).numpy(), torch.cat(variances).numpy()

@@ -38,6 +38,8 @@ def select(columns: Columns, rows: Tensor | slice | int) -> Columns:
 
 def concatenate(parts: Sequence[Columns], dim: int = 0) -> Columns:
     """A column that any part lacks is left out."""
+    if len(parts) == 1:
+        return parts[0]
     kind: Any = type(parts[0])
     return kind(
         *(
@@ -45,6 +47,10 @@ def concatenate(parts: Sequence[Columns], dim: int = 0) -> Columns:
             for column in zip(*parts, strict=True)
         )
     )
+
+
+def split(columns: Columns, rows: int) -> Iterator[Columns]:
+    return (select(columns, slice(i, i + rows)) for i in range(0, len(columns[0]), rows))
 
 
 def unflatten(columns: Columns, *shape: int) -> Columns:

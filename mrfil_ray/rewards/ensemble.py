@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrfil_ray.data.batch import Batch
+from mrfil_ray.data.batch import Batch, split
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
@@ -19,6 +19,8 @@ BLOCKS = 40
 QUANTILES = 1001
 SAMPLE = 3000
 """Demonstrated rows that stand for all of them when distances and variances are measured."""
+MOST_VALUES = 2**23
+"""That a member predicts at once, which bounds the memory that wide observations take."""
 
 
 class EnsembleReward(Reward):
@@ -85,7 +87,8 @@ class EnsembleReward(Reward):
         self.models.requires_grad_(False)
         if settings.balanced_variance:
             self.balance(self.demos.sample(SAMPLE))
-        variance = self.variance(unseen)
+        rows = max(MOST_VALUES // self.normaliser.obs_size, 1)
+        variance = torch.cat([self.variance(part) for part in split(unseen, rows)])
         self.held_out.copy_(variance.quantile(torch.linspace(0, 1, QUANTILES).to(variance)))
         self.set_threshold()
 
