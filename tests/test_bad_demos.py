@@ -54,6 +54,11 @@ VARIANTS = {
     "trailing separators": LINES[0] + "\n" + ",\n".join(LINES[1:]) + ",\n",
     "true and false": CLEAN.replace(",0\n", ",FALSE\n").replace(",1\n", ",True\n"),
     "a column of notes": "\n".join(f"{line},note {i}" for i, line in enumerate(LINES)),
+    "episodes named #1": CLEAN.replace("\n1,", "\n#1,").replace("\n2,", "\n#2,"),
+    "a row of units": "\n".join([LINES[0], ",m,rad/s,N,,", *LINES[1:]]),
+    "a header as numpy writes it": "# " + CLEAN,
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
     "named episodes": CLEAN.replace("\n1,", "\nmorning,").replace("\n2,", "\nevening,"),
 }
 

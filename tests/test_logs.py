@@ -177,6 +177,7 @@ SAME = {
     "a temperature": takes().assign(**{"T (°C)": 21 + NOISE / 5}),
     "a temperature without a unit": takes().assign(T=(21 + NOISE / 5).round(2)),
     "a motor that warms up": takes().assign(T=(21 + RAMP / 100).round(1)),
+    "a room that cools down": takes().assign(t=(21 - RAMP / 100).round(1)),
     "a motor that cools down": takes().assign(T=80 - RAMP / 10),
     "a time that each step took": takes().assign(time=np.abs(NOISE)),
     "the same in whole milliseconds": takes().assign(time=(3 + NOISE).round()),
@@ -291,6 +292,16 @@ def test_stacked_arrays_are_read_along_time(axes):
     assert_same_demos(load_demos(stacked), CLEAN)
 
 
+@pytest.mark.parametrize("told", ["lengths", "mask", "nothing"])
+def test_a_repeated_last_row_is_padding(told):
+    lengths = np.array([40, 30, 39, 12])
+    rows = 40 * np.arange(4)[:, None] + np.minimum(np.arange(40), lengths[:, None] - 1)
+    more = {"lengths": lengths, "mask": np.arange(40) < lengths[:, None], "nothing": None}
+    demos = load_demos({k: v[rows] for k, v in arrays().items()} | {told: more[told]})
+    assert demos.lengths.tolist() == [39, 29, 38, 11] and "padding: 39 " in said(demos)
+    assert_true_steps(demos)
+
+
 def test_matrix_observations_are_not_taken_for_stacked_episodes():
     rows = {"observations": np.ones((30, 3, 2)), "actions": np.ones((30, 3))}
     assert load_demos(rows, episode_length=10).observations.shape == (27, 6)
@@ -306,6 +317,7 @@ def keyed(tmp_path):
                 keys = group.create_group(name, track_order=True)
                 keys["tool"], keys["goal"] = np.full((4, 2), 1 + later), np.full(4, 2 + later)
                 keys["camera"] = np.zeros((4, 2, 2, 3), np.uint8)
+        file["calibration2/offset"] = np.zeros(3)
         file["mask/train"] = [b"demo_0", b"demo_2"]
     return tmp_path / "keyed.hdf5"
 
@@ -315,7 +327,7 @@ def test_keys_are_joined_in_the_files_order_and_all_are_mentioned(keyed):
     assert (demos.observations[0].tolist(), demos.layout) == ([1, 1, 2], {"tool": 2, "goal": 1})
     assert demos.observation_names == ("tool[0]", "tool[1]", "goal")
     assert "Read obs/tool, obs/goal as observations" in said(demos)
-    assert "Ignored gripper, next_obs/camera, obs/camera." in said(demos)
+    assert "Ignored calibration2, gripper, next_obs/camera, obs/camera." in said(demos)
 
 
 def test_columns_pick_keys_in_the_file_and_in_its_copy(keyed, tmp_path):
@@ -333,6 +345,20 @@ def test_next_observations_follow_a_choice_of_columns():
     frame = pd.DataFrame({"obs_0": [1], "obs_1": [2], "next_obs_0": [3], "next_obs_1": [4]})
     demos = load_demos(frame, columns={"observations": "obs_1,obs_0"})
     assert demos.next_observations.tolist() == [[4, 3]]
+
+
+@pytest.mark.parametrize("group", ["", "episodes/{}/", "run{}/"])
+def test_hdf5_files_of_ones_own_design(group, tmp_path):
+    for i, take in takes().groupby("episode"):
+        with h5py.File(tmp_path / f"{0 if group else i}.h5", "a") as file:
+            own = file.require_group(group.format(i) or "/")
+            own["joints"], own["command"] = take.filter(like="obs").values, take["action_0"].values
+            own["camera1/pose"] = np.zeros(7)
+            own.attrs["success"] = "false" if i == 1 else "true"
+    columns = {"observations": "joints", "actions": "command"}
+    demos = load_demos(tmp_path, columns=columns, episode_length=50)
+    assert demos.observations[demos.starts, 2].tolist() == [0, 2000, 3000]
+    assert "Ignored camera1/pose." in said(demos)
 
 
 def test_a_mask_picks_episodes(keyed):

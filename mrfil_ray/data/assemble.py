@@ -50,11 +50,10 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
                 usable[gaps] = False
 
     rewards = known_rewards(log, ends, reading)
+    last_steps = np.maximum(ends - np.isin(ends, actionless), starts)
     per_episode = {
         "returns": None if rewards is None else episode_sums(rewards, starts),
-        "outcomes": read_outcomes(
-            log, starts, np.maximum(ends - np.isin(ends, actionless), starts)
-        ),
+        "outcomes": read_outcomes(log, starts, last_steps, reading),
     }
     spans = Spans(usable)
     lengths = np.diff(spans.before(ends + 1), prepend=0)

@@ -13,8 +13,9 @@ from mrfil_ray.data.copies import without_copies
 from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
 from mrfil_ray.data.outcomes import without_failures
 from mrfil_ray.data.readers import PICKLE, natural, npz
-from mrfil_ray.data.readers.arrays import from_episodes, leaves, numbered
+from mrfil_ray.data.readers.arrays import leaves
 from mrfil_ray.data.readers.columns import UnknownColumn
+from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import check_size
 from mrfil_ray.errors import UserError
@@ -33,10 +34,14 @@ def load_demos(source: Any, options: DemoOptions | None = None, **more: Any) -> 
     A list holds one dictionary of arrays per episode. `more` takes `DemoOptions` by name.
     """
     options = options or validated(DemoOptions, more)
-    reading = Reading(options)
-    if isinstance(source, Demonstrations):
-        demos = source
-    elif isinstance(source, str | os.PathLike):
+    demos = source if isinstance(source, Demonstrations) else read(source, Reading(options))
+    if options.demo_episodes:
+        demos = demos.first(options.demo_episodes)
+    return demos.thinned(options.keep_one_in) if options.keep_one_in > 1 else demos
+
+
+def read(source: Any, reading: Reading) -> Demonstrations:
+    if isinstance(source, str | os.PathLike):
         demos = read_path(locate(source), reading)
     elif isinstance(source, Mapping):
         demos = npz.from_keys(leaves(source), reading)
@@ -51,14 +56,9 @@ def load_demos(source: Any, options: DemoOptions | None = None, **more: Any) -> 
             f"Cannot read demonstrations from a {type(source).__name__}. Give a path, a "
             "DataFrame, a dictionary of arrays, or a list with one such dictionary per episode."
         )
-    if options.mask and not reading.masked and not isinstance(source, Demonstrations):
+    if reading.options.mask and not reading.masked:
         raise UserError("`mask` is for HDF5 files with a mask/ group, and this is none.")
-    demos = without_failures(demos, reading)
-    if options.demo_episodes:
-        demos = demos.first(options.demo_episodes)
-    if options.keep_one_in > 1:
-        demos = demos.thinned(options.keep_one_in)
-    return demos.noting(*reading.notes())
+    return without_failures(demos, reading).noting(*reading.notes())
 
 
 def locate(source: str | os.PathLike[str]) -> Path:

@@ -117,6 +117,8 @@ def judged(clock: Clock, log: Log, found: Sorted) -> Order | None:
             "several logs seem to be mixed. Add an 'episode' column that tells them apart, or "
             f"give --columns {'step' if clock.counts else 'time'}= to ignore it."
         )
+    if coarse and clock.name.strip() == "t":  # As a temperature in tenths of a degree does.
+        return None
     if tangled or (not regular and clock.trust < (Trust.SURE if shuffled else Trust.NAMED)):
         return None
 

@@ -14,15 +14,16 @@ NEVER_SET = -2
 """An episode's success flag is never set. What that means depends on the other files too."""
 
 
-def read_outcomes(log: Log, starts: np.ndarray, last_steps: np.ndarray) -> np.ndarray | None:
+def read_outcomes(
+    log: Log, starts: np.ndarray, last_steps: np.ndarray, reading: Reading
+) -> np.ndarray | None:
     """An episode succeeded if its flag is set at any step. Only the last step can rule it out."""
     if log.outcomes is not None:
-        if len(log.outcomes) != len(starts):
-            raise UserError(
-                f"It has {len(log.outcomes):,} outcomes for {len(starts):,} episodes. "
-                "Give --columns success= to ignore them."
-            )
-        return log.outcomes.astype(np.int8)
+        if len(log.outcomes) in (1, len(starts)):
+            return np.broadcast_to(log.outcomes, len(starts)).astype(np.int8)
+        reading.say(
+            f"Ignored its {len(log.outcomes):,} outcomes, as it has {len(starts):,} episodes."
+        )
     if not any(role in log.data for role in MARKS):
         return None
     success, failure = (

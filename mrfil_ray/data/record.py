@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import npz
-from mrfil_ray.data.readers.arrays import from_episodes, numbered
+from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.envs import EnvRecipe, FlatEnv
 from mrfil_ray.policies.load import Policy, load_policy

@@ -17,9 +17,11 @@ import pyarrow.parquet as pq
 from mrfil_ray.data.assemble import assemble
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import natural, rllib, table
-from mrfil_ray.data.readers.arrays import Arrays, Unread, from_episodes, numbered, sorted_keys
+from mrfil_ray.data.readers.arrays import Arrays, Unread, sorted_keys
 from mrfil_ray.data.readers.cells import holds_dates
-from mrfil_ray.data.readers.columns import read_and_pick, roles
+from mrfil_ray.data.readers.columns import roles
+from mrfil_ray.data.readers.episodic import from_episodes, numbered
+from mrfil_ray.data.readers.picking import read_and_pick
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import check_nesting, check_size
 from mrfil_ray.errors import UserError

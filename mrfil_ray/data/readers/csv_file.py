@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -78,6 +78,16 @@ def decimal_mark(columns: dict[str, list[str]], separator: str, first_line: int)
     return mark
 
 
+def holds_units(rows: list[list[str]], columns: list[int]) -> bool:
+    """Whether the first row has a word, such as rad, wherever the second has a number."""
+    if len(rows) < 2 or min(len(rows[0]), len(rows[1])) <= max(columns):
+        return False
+    words, values = ([row[i].strip() for i in columns] for row in rows[:2])
+    if not any(words) or any(re.search(r"^\W?\d|^#|^n/?an?$|^null$|inf", w.lower()) for w in words):
+        return False
+    return all(re.fullmatch(NUMBER, value) for value in values)
+
+
 def cut_short(last: list[str], rows: Sequence[list[str]], used: list[int]) -> bool:
     """Whether a last line that has no line end is less than any line before it."""
     alike = [row[-1].strip() for row in rows if len(row) == len(last)]
@@ -117,22 +127,24 @@ def as_text(raw: bytes) -> TextIO:
     return io.TextIOWrapper(io.BytesIO(raw), encoding="utf-8-sig", errors="replace")
 
 
-def table_lines(raw: bytes, head: list[str]) -> tuple[TextIO, np.ndarray | None]:
+def table_lines(
+    raw: bytes, head: list[str], header: list[str], comment: Callable[[str], bool]
+) -> tuple[TextIO, np.ndarray | None]:
     """What follows `head`, without comments and the headers of logs that were appended.
 
     If there were such headers, each remaining line's number comes with it.
     """
-    file, header = as_text(raw), head[-1]
+    file = as_text(raw)
     for _ in head:
         file.readline()
-    words = header.rstrip().encode()
+    words = header[0].rstrip().encode()
     start = raw.find(words) + len(words)
     if raw.find(b"#", start) < 0 and raw.find(words, start) < 0:
         return file, None
     kept = {
-        number: "\n" if line.startswith("#") else line
+        number: "\n" if comment(line) else line
         for number, line in enumerate(file, len(head) + 1)
-        if line.lstrip("\ufeff") != header
+        if line.lstrip("\ufeff") not in header
     }
     return as_text("".join(kept.values()).encode()), np.array(list(kept), int)
 
@@ -141,16 +153,23 @@ def from_text(raw: bytes, lines: list[str], reading: Reading) -> Demonstrations:
     """`lines` are the first of `raw`."""
     number, separator, names = find_header(lines, reading)
     first, found = number + 2, roles(names, reading.options.columns)
-    rows = [[] if line.startswith("#") else split(line, separator) for line in lines[first - 1 :]]
+
+    def comment(line: str) -> bool:
+        """A whole row that starts with #N/A, or with an episode's name such as #3, is none."""
+        return line.startswith("#") and len(split(line, separator)) != len(names)
+
+    rows = [[] if comment(line) else split(line, separator) for line in lines[first - 1 :]]
+    if holds_units(rows, found["observations"]):
+        first, rows = first + 1, rows[1:]
     end = raw.rfind(b"\n") + 1
     end = max(end, raw.rfind(b"\r", end) + 1)
     last, cut = as_text(raw[end:]).read(), False
-    if rows and last.strip() and not last.startswith("#"):
+    if rows and last.strip() and not comment(last):
         before = rows[:-1] if lines[-1] == last else rows
         cells, earlier = split(last, separator), list(filter(None, before))
         if cut := last.count('"') % 2 == 1 or cut_short(cells, earlier, in_use(found)):
             raw, rows = raw[:end], before
-    file, numbers = table_lines(raw, lines[: first - 1])
+    file, numbers = table_lines(raw, lines[: first - 1], lines[number : first - 1], comment)
     decimal = decimal_mark(
         {
             names[i]: [row[i] if i < len(row) else "" for row in rows]

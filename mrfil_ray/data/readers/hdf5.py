@@ -4,6 +4,7 @@ It uses h5py's low-level calls, which are several times faster on thousands of s
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -19,18 +20,18 @@ from mrfil_ray.data.readers.arrays import (
     Unread,
     declared,
     find,
-    from_episodes,
     load,
     refusing,
     sorted_keys,
 )
 from mrfil_ray.data.readers.columns import SINGLES, plain
+from mrfil_ray.data.readers.episodic import from_episodes
 from mrfil_ray.data.readers.npz import from_keys
 from mrfil_ray.data.reading import Reading, listed
 from mrfil_ray.data.values import check_nesting, check_size, declared_bytes
 from mrfil_ray.errors import UserError
 
-EPISODE = r"((data/)?(demo|episode|ep|traj|trajectory|trial|take|rollout)[_-]?\d[^/]*)/(.+)"
+EPISODE = r"((?:data/|demos/|episodes/)?(?:[a-z]+[_-]?)?\d[^/]*)/(.+)"
 VERDICT = re.compile(f"{SINGLES['success']}|{SINGLES['failure']}")
 MOST_REPEATS = 1000
 """How many more links may lead to what was seen already than to something new."""
@@ -102,6 +103,8 @@ class Contents:
             self.arrays.setdefault(path + name, Unread(value.shape, lambda: as_text(value)))
 
     def read(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if len(shape) > 3:
+            raise UserError(f"{name} has the shape {shape}. Images are not supported.")
         item = h5py.h5d.open(self.file.id, name.encode())
         if item.get_offset() is None:
             layout = item.get_create_plist()
@@ -130,19 +133,32 @@ def read(path: Path, reading: Reading) -> Demonstrations:
         episodes: dict[str, dict[str, Unread]] = {}
         others = {}
         for name, array in arrays.items():
-            if len(array.shape) > 3:
-                text = f"{name} has the shape {array.shape}. Images are not supported."
-                array = refusing(array.shape, text)
             if match := re.fullmatch(EPISODE, name):
-                episodes.setdefault(match[1], {})[match[4]] = array
+                episodes.setdefault(match[1], {})[match[2]] = array
             else:
                 others[name] = array
-        if not episodes or "observations" in others:
-            return from_keys({name.removeprefix("data/"): a for name, a in others.items()}, reading)
-        names = masked(sorted(episodes, key=natural), others, reading)
+        if not episodes or has_observations(others, reading):
+            return from_keys(unprefixed(arrays), reading)
+        kinds = {name: re.split(r"\d", name)[0] for name in sorted(episodes, key=natural)}
+        usual = Counter(kinds.values()).most_common(1)[0][0]
+        reading.ignore(name for name, kind in kinds.items() if kind != usual)
+        names = masked([name for name, kind in kinds.items() if kind == usual], others, reading)
         found = list(prepared(names, episodes, reading))
         check_total(found, reading)
         return from_episodes(found, reading)
+
+
+def unprefixed(arrays: Arrays) -> Arrays:
+    return {name.removeprefix("data/"): array for name, array in arrays.items()}
+
+
+def has_observations(arrays: Arrays, reading: Reading) -> bool:
+    """Outside any numbered group, so that those are cameras or robots, and no episodes."""
+    try:
+        find(unprefixed(arrays), Reading(reading.options))
+    except UserError:
+        return False
+    return True
 
 
 def check_total(episodes: list[tuple[str, Arrays]], reading: Reading) -> None:

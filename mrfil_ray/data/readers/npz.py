@@ -9,16 +9,10 @@ import numpy as np
 
 from mrfil_ray.data.demonstrations import LAST, Demonstrations, episode_sums
 from mrfil_ray.data.readers import PICKLE
-from mrfil_ray.data.readers.arrays import (
-    Arrays,
-    Unread,
-    from_arrays,
-    from_episodes,
-    load,
-    numbered,
-    refusing,
-)
-from mrfil_ray.data.readers.columns import read_and_pick
+from mrfil_ray.data.readers.arrays import Arrays, Unread, load, refusing
+from mrfil_ray.data.readers.episodic import from_episodes, numbered
+from mrfil_ray.data.readers.flat import from_arrays
+from mrfil_ray.data.readers.picking import read_and_pick
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import check_size, declared_bytes, single
 from mrfil_ray.errors import UserError

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import PICKLE
-from mrfil_ray.data.readers.arrays import Arrays, from_episodes, leaves, load, sorted_keys
+from mrfil_ray.data.readers.arrays import Arrays, leaves, load, sorted_keys
+from mrfil_ray.data.readers.episodic import from_episodes
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.errors import UserError
 

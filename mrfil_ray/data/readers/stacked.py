@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfil_ray.data.log import FLAGS, MARKS, VECTORS
 from mrfil_ray.data.reading import Reading
-from mrfil_ray.data.values import spaced
+from mrfil_ray.data.values import same_length, spaced
 from mrfil_ray.errors import UserError
 
 WIDEST_MATRIX = 8
@@ -49,13 +49,16 @@ def episodes_of(
     lengths: np.ndarray | None,
     reading: Reading,
 ) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """Without padding, and parted where a flag is set. `lengths` counts each one's actions."""
+    """Without padding, and parted where a flag is set. `lengths` counts or marks actions."""
     first = sources["observations"][0]
     if swapped := lengths is None and time_comes_first(arrays[first]):
         arrays = {name: a.swapaxes(0, 1) if a.ndim > 1 else a for name, a in arrays.items()}
     axes = "step, environment" if swapped else "episode, step"
     reading.say(f"Read the arrays as stacked: [{axes}, column].")
     count = len(arrays[first])
+    if lengths is not None:
+        lengths = np.count_nonzero(lengths, axis=1) if lengths.ndim > 1 else lengths
+        same_length("lengths", lengths, count)
     for role, names in sources.items():
         for name in names:
             if arrays[name].shape[:1] != (count,):
@@ -63,13 +66,16 @@ def episodes_of(
                     raise UserError(f"{name} must have a part for each of the {count} episodes.")
                 del arrays[name]
     steps = min(arrays[sources[role][0]].shape[1] for role in VECTORS if role in sources)
+    uneven = (arrays[first][:, -1] != arrays[first][:, -2]).any()
     for i in range(count):
         own = {name: values[i] for name, values in arrays.items()}
         ended = np.zeros(steps, bool)
         for name in (name for role in FLAGS for name in sources.get(role, [])):
             if own[name].size >= steps:
                 ended |= own[name].reshape(-1)[:steps] == 1
-        last = int(lengths[i]) if lengths is not None else unpadded(own[first], steps, ended)
+        last = unpadded(own[first], steps, ended, uneven) if lengths is None else int(lengths[i])
+        if last < steps:
+            reading.count("Left out rows of padding: {}", steps - last, f"episode {i}")
         start, ends = 0, np.flatnonzero(ended[: max(last - 1, 0)]) + 1
         for end in (*ends[~ended[ends]], last):
             # Only the last episode can have an observation more, as the next begins with its own.
@@ -84,13 +90,17 @@ def episodes_of(
             start = end
 
 
-def unpadded(seen: np.ndarray, steps: int, ended: np.ndarray) -> int:
-    """Padding is zeros or NaN at the end or, after a flag, any row that is repeated to the end."""
+def unpadded(seen: np.ndarray, steps: int, ended: np.ndarray, uneven: bool) -> int:
+    """Padding is zeros or NaN at the end, or a last row that is repeated.
+
+    That may also be a state of rest, unless a flag comes first or the episodes are `uneven`.
+    """
     rows = np.nan_to_num(seen.reshape(len(seen), -1))
     changed = np.flatnonzero((rows != rows[-1]).any(1))
-    rest = int(changed[-1]) + 1 if len(changed) else 0
+    rest, more = int(changed[-1]) + 1 if len(changed) else 0, len(rows) - steps
     if len(flagged := np.flatnonzero(ended[max(rest - 2, 0) :])):
         return max(rest - 2, 0) + int(flagged[0]) + 1
-    # One row of zeros may be a goal that was reached.
-    padded = not rows[-1].any() and (len(rows) - rest > 1 or rows.shape[1] > 2)
-    return max(rest - (len(rows) - steps), 0) if padded else steps
+    # One narrow row of zeros may be a goal that was reached.
+    if not rows[-1].any() and (len(rows) - rest > 1 or rows.shape[1] > 2):
+        return max(rest - more, 0)
+    return rest + 1 - more if uneven else steps

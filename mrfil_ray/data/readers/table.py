@@ -99,6 +99,8 @@ def gather(
                 data[role] = np.empty((count, sum(sizes)), bool if flag else np.float32)
             if sizes != widths.setdefault(role, sizes):
                 raise UserError(f"{where(0)}: '{names[columns[0]]}' is ragged there.")
+            if data[role].dtype == bool and parts[0].dtype != bool:  # It has empty cells.
+                data[role] = data[role].astype(np.float32)
             with np.errstate(over="ignore"):
                 data[role][rows] = parts[0] if len(parts) == 1 else np.hstack(parts)
     told = {role: described([names[i] for i in found[role]], widths[role]) for role in data}
