@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from functools import cache
 from importlib import import_module
 from inspect import getsource
@@ -11,19 +12,8 @@ import grimp
 from mrfil_ray import algorithms
 from mrfil_ray.agents.methods import METHODS
 
-LEARNING = tuple(
-    f"mrfil_ray.{name}"
-    for name in (
-        "algorithms",
-        "agents",
-        "rewards",
-        "nets",
-        "data.batch",
-        "data.stores",
-        "data.sampler",
-    )
-)
-OWN_HELPERS = {"mrfil_ray.algorithms.reward_actor"}
+LEARNING = re.compile(r"mrfil_ray\.(agents|rewards|nets|data\.(batch|stores|sampler))\b")
+REWARD_ACTOR = "mrfil_ray.algorithms.reward_actor"
 
 
 class WithoutDocstrings(ast.NodeTransformer):
@@ -40,15 +30,11 @@ def learning_modules(algo: str) -> list[str]:
     """The method's file in algorithms/, and what it builds its agent and its reward from."""
     config = getattr(algorithms, METHODS[algo].config)
     graph = grimp.build_graph("mrfil_ray", cache_dir=None)
-    agent = config.agent_class.__module__
-    used = graph.find_upstream_modules(agent) | {agent, config.__module__}
-    used |= graph.find_modules_directly_imported_by(config.__module__) & OWN_HELPERS
-    return sorted(name for name in used if name.startswith(LEARNING) and not is_settings(name))
-
-
-def is_settings(module: str) -> bool:
-    """A stored run's settings are compared by their values."""
-    return module.endswith(".settings")
+    agent, own = config.agent_class.__module__, config.__module__
+    used = set(filter(LEARNING.match, graph.find_upstream_modules(agent))) | {agent, own}
+    used |= graph.find_modules_directly_imported_by(own) & {REWARD_ACTOR}
+    # A stored run's settings are compared by their values.
+    return sorted(name for name in used if not name.endswith(".settings"))
 
 
 @cache

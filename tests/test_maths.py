@@ -117,14 +117,14 @@ def test_without_a_cloned_start_the_supervised_term_still_pulls_towards_the_expe
     assert error() < 0.05
 
 
-def test_an_action_that_no_observation_follows_is_cloned():
-    seen = np.array([[4.0], [3], [2], [0]])
-    demos = episodes_through(seen, seen, actions=lambda seen: -np.ones_like(seen) / 2)
-    demos = replace(demos, last_observations=seen[[-1, -1]], last_actions=np.full((2, 1), 0.5))
-    agent = agent_on(BC, demos, -1, 1, algo="bc", bc_updates=300, bc_weight_decay=0)
+def test_a_gripper_that_closes_only_in_the_last_action_is_cloned():
+    seen = np.linspace(1, 0, 21)[:, None]
+    demos = episodes_through(*[seen] * 20, actions=lambda seen: -np.ones_like(seen))
+    demos = replace(demos, last_observations=seen[[-1] * 20], last_actions=np.ones((20, 1)))
+    agent = agent_on(BC, demos, -1, 1, algo="bc", bc_updates=400)
     pretrain(agent)
-    actions = agent.actor.mode(agent.normaliser.obs(agent.normaliser.tensor(seen)))
-    assert actions[:, 0].tolist() == pytest.approx([-0.5] * 3 + [0.5], abs=0.1)
+    closes = agent.actor.mode(agent.normaliser.obs(agent.normaliser.tensor(seen)))[:, 0] > 0
+    assert closes[-1] and not closes[:17].any()
 
 
 def test_a_clipped_gaussian_has_its_tails_on_the_bounds():

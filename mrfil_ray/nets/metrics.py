@@ -27,10 +27,10 @@ class RunningMeans:
     def take(self) -> Metrics:
         """The means since the last call."""
         values, self.values = self.values, {}
-        return read(**{name: torch.stack(each).mean() for name, each in values.items()})
+        return to_metrics(**{name: torch.stack(each).mean() for name, each in values.items()})
 
 
-def read(**values: Tensor) -> Metrics:
+def to_metrics(**values: Tensor) -> Metrics:
     """As plain numbers. One that is not finite ends the run."""
     for name, value in values.items():
         if not value.isfinite():

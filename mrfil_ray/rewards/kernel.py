@@ -8,7 +8,7 @@ from torch import Tensor
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.stores import ReplayBuffer
-from mrfil_ray.nets.metrics import Metrics, read
+from mrfil_ray.nets.metrics import Metrics, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.reward import Reward
 from mrfil_ray.rewards.settings import KernelSettings
@@ -55,7 +55,7 @@ class KernelReward(Reward):
         moment = expert.T @ expert / len(expert) + learner.T @ learner / len(learner)
         moment.diagonal().add_(self.settings.ridge / len(moment))
         self.witness = torch.linalg.solve(moment, expert.mean(0))
-        return read(ipm=(self.expert_mean - learner.mean(0)) @ self.witness)
+        return to_metrics(ipm=(self.expert_mean - learner.mean(0)) @ self.witness)
 
     def forward(self, batch: Batch) -> Tensor:
         return (0.1 + self.features(batch.next_obs) @ self.witness).clamp(0, 1.5)

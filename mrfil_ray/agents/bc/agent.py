@@ -8,7 +8,7 @@ from mrfil_ray.agents.agent import Agent, Phase
 from mrfil_ray.agents.bc.settings import CloningSettings
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.actor import Actor
-from mrfil_ray.nets.metrics import Metrics, Progress, read
+from mrfil_ray.nets.metrics import Metrics, Progress, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import default_updates, minimise
 from mrfil_ray.nets.soap import Soap
@@ -21,10 +21,13 @@ class ExpertActions:
 
     def __init__(self, demos: Episodes, normaliser: Normaliser) -> None:
         self.demos, self.normaliser = demos, normaliser
+        self.last_rows = 0 if demos.last_actions is None else len(demos.last_actions)
+        if self.last_rows and ends_with_own_action(demos, normaliser):
+            # So few rows would be smoothed away, so they are repeated to a fifth of the whole.
+            self.last_rows *= max(round(len(demos) / 4 / self.last_rows), 1)
 
     def __len__(self) -> int:
-        last = self.demos.last_actions
-        return len(self.demos) + (0 if last is None else len(last))
+        return len(self.demos) + self.last_rows
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         demos, normaliser = self.demos, self.normaliser
@@ -34,11 +37,22 @@ class ExpertActions:
         def gather(paired: np.ndarray, last: np.ndarray | None) -> Tensor:
             values = paired[np.where(is_last, 0, rows)]
             if last is not None:
-                values[is_last] = last[rows[is_last] - len(demos)]
+                values[is_last] = last[(rows[is_last] - len(demos)) % len(last)]
             return normaliser.tensor(values)
 
         obs = normaliser.obs(gather(demos.observations, demos.last_observations))
         return obs, normaliser.action(gather(demos.actions, demos.last_actions))
+
+
+def ends_with_own_action(demos: Episodes, normaliser: Normaliser) -> bool:
+    """Whether most last actions lie well outside all others, as a gripper's one closing does."""
+    assert demos.last_actions is not None
+    low, high, last = (
+        normaliser.action(normaliser.tensor(actions))
+        for actions in (demos.actions.min(0), demos.actions.max(0), demos.last_actions)
+    )
+    outside = (last - last.clamp(low, high)).abs().amax(1) > 0.25
+    return bool(outside.float().mean() > 0.5)
 
 
 def cloning_loss(
@@ -65,7 +79,7 @@ def fit_clone(
 
     optimiser = cloning_optimiser(actor, settings, len(expert))
     updates = settings.bc_updates or default_updates(len(expert))
-    return read(bc_loss=minimise(loss, optimiser, updates, progress))
+    return to_metrics(bc_loss=minimise(loss, optimiser, updates, progress))
 
 
 class BC(Agent):

@@ -9,7 +9,7 @@ from mrfil_ray.agents.dagger.settings import DAggerSettings
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
-from mrfil_ray.nets.metrics import Metrics, read
+from mrfil_ray.nets.metrics import Metrics, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import minimise
 
@@ -51,4 +51,4 @@ class DAgger(BC):
             return cloning_loss(self.actor, obs, action, spread, settings.initial_log_std)
 
         last = minimise(loss, cloning_optimiser(self.actor, settings, rows), settings.refit_updates)
-        return read(bc_loss=last) | {"expert_labels": len(self.labelled)}
+        return to_metrics(bc_loss=last) | {"expert_labels": len(self.labelled)}

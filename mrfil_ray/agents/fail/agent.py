@@ -9,7 +9,7 @@ from mrfil_ray.agents.fail.settings import FAILSettings
 from mrfil_ray.data.batch import Batch, concatenate, select
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.actor import TimedActor, action_of
-from mrfil_ray.nets.metrics import Metrics, read
+from mrfil_ray.nets.metrics import Metrics, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import AdamW
 from mrfil_ray.rewards.kernel import bandwidth
@@ -112,4 +112,4 @@ class FAIL(Agent):
         with torch.no_grad():
             for stacked, found in zip(self.actor.net.weights, best, strict=True):
                 stacked[stage : stage + 2] = found  # The next step starts from this one's policy.
-        return read(ipm=ipm)
+        return to_metrics(ipm=ipm)

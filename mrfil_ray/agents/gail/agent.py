@@ -7,7 +7,7 @@ from mrfil_ray.agents.gail.settings import GAILSettings
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
-from mrfil_ray.nets.metrics import Metrics, read
+from mrfil_ray.nets.metrics import Metrics, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.discriminator import DiscriminatorReward
 
@@ -35,7 +35,7 @@ class GAIL(Agent):
         metrics = self.reward.update(self.rollout, new_steps)
         mean = self.rewards().mean()
         self.reward_scale.lerp_(mean, 0.1 if self.reward_scale else 1.0)
-        return metrics | read(reward=mean)
+        return metrics | to_metrics(reward=mean)
 
     def rewards(self) -> Tensor:
         batch = self.rollout.newest(len(self.rollout))

@@ -17,7 +17,7 @@ from mrfil_ray.data.sampler import Sampler
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.dynamics import DynamicsModel
-from mrfil_ray.nets.metrics import Metrics, Progress, read
+from mrfil_ray.nets.metrics import Metrics, Progress, to_metrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import default_updates
 from mrfil_ray.rewards.ensemble import EnsembleReward
@@ -48,7 +48,9 @@ class PaperMRFIL(SupervisedSAC):
     def fit_model(self, progress: Progress) -> Metrics:
         """Fit m0 to the demonstrations."""
         updates = self.settings.model_updates or 2 * default_updates(len(self.demos)) // 5
-        return read(model_loss=self.model.fit(lambda: self.demos.sample(128), updates, progress))
+        return to_metrics(
+            model_loss=self.model.fit(lambda: self.demos.sample(128), updates, progress)
+        )
 
     def mbsr(self, progress: Progress) -> Metrics:
         """Train on short noisy branches that explore, and on longer ones that exploit."""
@@ -96,4 +98,6 @@ class PaperMRFIL(SupervisedSAC):
     def begin_round(self, new_steps: int) -> Metrics:
         self.standing = self.ensemble.standing(self.replay.newest(self.settings.standing_steps))
         reward = self.reward.relabel(self.replay.newest(new_steps)).known_reward.mean()
-        return super().begin_round(new_steps) | read(reward=reward) | {"standing": self.standing}
+        return (
+            super().begin_round(new_steps) | to_metrics(reward=reward) | {"standing": self.standing}
+        )
