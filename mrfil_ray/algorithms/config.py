@@ -1,5 +1,7 @@
 """The RLlib config that every method shares."""
 
+import copy
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,6 +16,7 @@ from mrfil_ray.agents.methods import METHODS, check_names, method, resolve
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
+from mrfil_ray.algorithms.refusals import refuse_idle_options
 from mrfil_ray.algorithms.runner import JournalRunner
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.collector import Journal
@@ -21,12 +24,36 @@ from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
 
-RLLIB_NAMES = {"gamma": "gamma", "lr": "actor_lr", "seed": "seed"}
+ALIASES = {
+    "gamma": "gamma",
+    "lr": "actor_lr",
+    "seed": "seed",
+    "evaluation_duration": "eval_episodes",
+}
 """RLlib's own options that are settings of ours."""
+HANDLED = {
+    *ALIASES,
+    *("env", "env_config", "evaluation_interval"),
+    *("settings", "out", "resume", "plan", "folder"),
+}
 
 
-class Default(float):
-    """A value of RLlib's that the user has not set. A preset may have another."""
+def alias(theirs: str) -> Any:
+    """RLlib's option as a view of our setting. The config stores only what was given this way."""
+
+    def read(config: "ImitationConfig") -> Any:
+        given = vars(config)[theirs]
+        return config.in_force(ALIASES[theirs]) if given is None else given
+
+    return property(read, lambda config, value: vars(config).update({theirs: value}))
+
+
+def observe(env: Any, spaces: Any, device: Any) -> Observe:
+    return Observe()
+
+
+def act(env: Any, spaces: Any) -> Act:
+    return Act()
 
 
 class ImitationConfig(AlgorithmConfig):
@@ -36,6 +63,9 @@ class ImitationConfig(AlgorithmConfig):
     agent_class: ClassVar[Callable[..., Agent]]
     module_class: ClassVar[type[PolicyModule]] = PolicyModule
 
+    gamma, lr, seed = alias("gamma"), alias("lr"), alias("seed")
+    evaluation_duration = alias("evaluation_duration")
+
     def __init__(self, algo_class: Any = None) -> None:
         name = METHODS[self.algo].config.removesuffix("Config")
         super().__init__(algo_class=algo_class or getattr(algorithms, name))
@@ -44,11 +74,17 @@ class ImitationConfig(AlgorithmConfig):
         self.resume = False
         self.plan: Plan | None = None
         self.folder: RunFolder | None = None
-        defaults = resolve({"algo": self.algo})
-        for theirs in ("gamma", "lr"):
-            value = getattr(defaults, RLLIB_NAMES[theirs], getattr(self, theirs))
-            setattr(self, theirs, Default(value))
-        self.num_env_runners = 0
+        vars(self).update(dict.fromkeys(ALIASES))
+        self.env_runners(
+            num_env_runners=0,
+            env_runner_cls=JournalRunner,
+            env_to_module_connector=observe,
+            module_to_env_connector=act,
+            add_default_connectors_to_env_to_module_pipeline=False,
+            add_default_connectors_to_module_to_env_pipeline=False,
+            episodes_to_numpy=False,
+        )
+        self.fault_tolerance(restart_failed_env_runners=False)
         self.placement_strategy = "STRICT_PACK"
         self.min_sample_timesteps_per_iteration = 0
         self.log_sys_usage = False
@@ -70,9 +106,9 @@ class ImitationConfig(AlgorithmConfig):
         return self
 
     def training(self, **options: Any) -> Self:
-        """Our settings. RLlib's others would have no effect here, so they are refused."""
-        kept = ("gamma", "lr", "model", "optimizer", "learner_config_dict")
-        super().training(**{name: options.pop(name) for name in kept if name in options})
+        """Also takes our settings."""
+        theirs = options.keys() & inspect.signature(AlgorithmConfig.training).parameters
+        super().training(**{name: options.pop(name) for name in theirs})
         return self.imitation(**options)
 
     def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
@@ -84,51 +120,72 @@ class ImitationConfig(AlgorithmConfig):
             **{k: v for k, v in ours.items() if k not in ("stdout_file", "stderr_file")}
         )
 
+    def in_force(self, name: str) -> Any:
+        """A setting's value, or None while the data or a stored run has yet to settle it."""
+        if name in self.settings:
+            return self.settings[name]
+        algo = self.settings["algo"]
+        if self.resume or (name == "gamma" and METHODS[algo].adapts):
+            return None
+        return getattr(resolve({"algo": algo}), name, None)
+
     def given(self) -> dict[str, Any]:
         """The settings, with what was said through RLlib's own methods."""
-        given, fresh = dict(self.settings), type(self)()
-        for theirs, ours in RLLIB_NAMES.items():
-            if not isinstance(value := getattr(self, theirs), Default | None):
-                given[ours] = value
-        if self.env is not None:
-            given["env"] = (isinstance(self.env, str) and registered_env(self.env)) or self.env
-        if self.env_config:
-            given["env_args"] = dict(self.env_config)
-        if self.evaluation_duration != fresh.evaluation_duration or self.evaluation_interval:
-            given.setdefault("eval_episodes", self.evaluation_duration)
+        if self.plan:
+            raise UserError(
+                "This config belongs to an algorithm that is built. Build from the original one, "
+                "or use from_checkpoint."
+            )
+        given = dict(self.settings)
+        said = [(theirs, ours, vars(self)[theirs]) for theirs, ours in ALIASES.items()]
+        said += [("env", "env", self.env), ("env_config", "env_args", self.env_config or None)]
         if self.evaluation_interval:
             every = given.get("report_every", resolve({"algo": given["algo"]}).report_every)
-            given.setdefault("eval_every", self.evaluation_interval * every)
+            said.append(("evaluation_interval", "eval_every", self.evaluation_interval * every))
+        for theirs, ours, value in said:
+            if value is None:
+                continue
+            if given.get(ours) not in (None, value):
+                raise UserError(
+                    f"{ours} is given twice: as {given[ours]} by name, and as {value} through "
+                    f"RLlib's option {theirs}. Keep one."
+                )
+            given[ours] = value
+        if self.evaluation_interval:  # RLlib's default number of episodes goes with its interval.
+            given.setdefault("eval_episodes", AlgorithmConfig().evaluation_duration)
+        if isinstance(self.env, str):
+            given["env"] = registered_env(self.env) or self.env
         return given
 
     def validate(self) -> None:
-        super().validate()
-        if self.num_learners or self.num_envs_per_env_runner != 1:
-            raise UserError(
-                "Learning runs in the algorithm's own process, with one environment per runner. "
-                "Leave num_learners at 0 and num_envs_per_env_runner at 1."
-            )
-        if self.evaluation_duration_unit != "episodes":
-            raise UserError("Evaluation runs whole episodes. Leave evaluation_duration_unit alone.")
+        if not (self.plan or self.in_evaluation):  # RLlib derives those from a checked one.
+            refuse_idle_options(self, HANDLED)
+            self.given()
+        checked = copy.copy(self)
+        vars(checked)["evaluation_duration"] = 1  # Ours may be unsettled or 0, which RLlib's can't.
+        super(ImitationConfig, checked).validate()
 
     def bound(self, plan: Plan, folder: RunFolder) -> Any:
-        """A copy that RLlib can build from: the plan, spelt out in RLlib's options."""
+        """A copy that shows the values in use."""
         config: Any = self.copy(copy_frozen=False)
-        config.settings, config.plan, config.folder = {"algo": plan.settings.algo}, plan, folder
-        config.env, config.env_config = lambda _: Journal(plan, folder.transitions), {}
-        config.seed = config.evaluation_interval = None  # The plan has them.
+        settings = plan.settings
+        config.settings, config.plan, config.folder = settings.model_dump(), plan, folder
+        vars(config).update(dict.fromkeys(ALIASES))
+        config.env, config.env_config = self.env or settings.env, settings.env_args
+        config.evaluation_interval = None  # RLlib would evaluate by it, beside eval_every.
         check_device(plan)
-        on_gpu = plan.settings.device != "cpu" and torch.cuda.is_available()
+        on_gpu = settings.device != "cpu" and torch.cuda.is_available()
         config.num_gpus_per_learner = (self.num_gpus_per_learner or 1) if on_gpu else 0
-        config.env_runners(
-            env_runner_cls=JournalRunner,
-            env_to_module_connector=lambda env, spaces, device: Observe(),
-            module_to_env_connector=lambda env, spaces: Act(),
-            add_default_connectors_to_env_to_module_pipeline=False,
-            add_default_connectors_to_module_to_env_pipeline=False,
-            episodes_to_numpy=False,
-        )
-        config.fault_tolerance(restart_failed_env_runners=False)
+        return config
+
+    def for_rllib(self) -> Any:
+        """A copy of a bound config for RLlib to build its env runners and Learner from."""
+        config: Any = self.copy(copy_frozen=False)
+        plan, folder = config.plan, config.folder
+        config.env, config.env_config = lambda _: Journal(plan, folder.transitions), {}
+        # Given a seed, RLlib seeds the whole process, and has torch use its slower algorithms.
+        config.settings["seed"] = None
+        config.freeze()
         return config
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:

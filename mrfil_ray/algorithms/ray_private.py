@@ -1,49 +1,31 @@
 """Every use of Ray's private names. Check this file when the Ray pin moves."""
 
-import os
-import site
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from ray._private import ray_constants, services
 
-OFFLINE = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "off",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
+from mrfil_ray.algorithms.refusals import RefusedCalls
 
 
 @contextmanager
-def loopback_only(dashboard: bool) -> Iterator[None]:
-    """A Ray started inside binds to loopback and looks nothing up.
+def local_node(api_server: bool) -> Iterator[None]:
+    """What `ray.init` has no option for, for a Ray that is started inside.
 
-    Its API server probes cloud metadata addresses, even with the dashboard off, unless its home
-    holds ray_bootstrap_config.yaml. So it is not started, or given a home of its own.
+    Ray reads the variable that keeps it on loopback only when it is imported, which may have been
+    before this package was. It also starts its API server with the dashboard off, for usage
+    statistics alone, which takes most of a second.
     """
-    start = services.start_api_server
-
-    def start_api_server(*args: Any, **kwargs: Any) -> Any:
-        if not dashboard:
-            return None, None
-        home = Path(args[8])  # The Ray session's folder.
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        token = {"RAY_AUTH_TOKEN_PATH": str(Path.home() / ".ray" / "auth_token")}
-        if {"RAY_AUTH_TOKEN", *token} & set(os.environ) or not Path(*token.values()).exists():
-            token = {}
-        user_packages = {"PYTHONUSERBASE": site.getuserbase()}
-        with mock.patch.dict(os.environ, {"HOME": str(home), **user_packages, **token}):
-            return start(*args, **kwargs)
-
-    with (
-        mock.patch.dict(os.environ, OFFLINE),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(services, "start_api_server", start_api_server),
-    ):
+    before = ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    if not api_server:
+        services.start_api_server = lambda *args, **kwargs: (None, None)
+    try:
         yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server = before
 
 
 def local_resources() -> tuple[int, int]:
@@ -79,10 +61,16 @@ def trial_folder(trainable: Any) -> Path | None:
     return Path(storage.trial_fs_path if local else trainable.logdir)
 
 
-class OwnFolder:
-    """Keeps an algorithm that was given a folder from making another in ~/ray_results."""
+class OwnFolder(RefusedCalls):
+    """Keeps RLlib's Algorithm from setting up what a run has of its own."""
+
+    def setup(self: Any, config: Any) -> None:
+        self.config = config.for_rllib()
+        super().setup(self.config)  # type: ignore[misc]
+        self.config = config
 
     def _setup_logdir(self: Any) -> None:
+        """An algorithm that was given a folder makes no other in ~/ray_results."""
         if self._storage is None and self.config.out:
             self._logdir = str(self.config.out)
         else:

@@ -3,12 +3,12 @@
 import base64
 import json
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import mrfil_ray
+from mrfil_ray.algorithms.connection import RAY
 from mrfil_ray.data.load import locate
 from mrfil_ray.errors import RunError
 from mrfil_ray.experiments.shipping import copy, stage, tree_digest
@@ -19,7 +19,7 @@ SUBMITTED = "mrfil/submitted"
 
 
 def ray(*arguments: str | Path) -> int:
-    return subprocess.call([sys.executable, "-m", "ray.scripts.scripts", *map(str, arguments)])
+    return subprocess.call([*RAY, *map(str, arguments)])
 
 
 def submit(

@@ -4,7 +4,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from mrfil_ray.algorithms.ray_private import loopback_only
+from mrfil_ray.algorithms.connection import loopback_only
 from mrfil_ray.cli.main import main
 
 with loopback_only(dashboard=False):
