@@ -9,12 +9,13 @@ import yaml
 from helpers import mrfil
 
 from mrfil_ray.experiments import plots
-from mrfil_ray.experiments.results import comparison, read_results
+from mrfil_ray.experiments.results import SUCCESS, comparison, read_results
+from mrfil_ray.runs.outcomes import wilson
 
 
 def trial(root, name, scores, status="finished", error=None, **settings):
     (folder := root / "trials" / name).mkdir(parents=True)
-    config = {"format_version": 1, "algo": "mrfil", "task": "hopper", "seed": 0, "tau": 1.0}
+    config = {"format_version": 3, "algo": "mrfil", "task": "hopper", "seed": 0, "tau": 1.0}
     (folder / "config.yaml").write_text(yaml.safe_dump(config | settings))
     if scores:
         curve = [
@@ -61,6 +62,44 @@ def test_curves_are_medians_on_a_log_axis_with_expert_and_bc(sweep):
     lines = {line.get_label(): list(line.get_ydata()) for line in ax.lines}
     assert ax.get_xscale() == "log"
     assert (lines["mrfil tau=1"], lines["expert"][0], lines["BC"][0]) == ([0.2, 0.4, 0.96], 1, 0.25)
+
+
+@pytest.fixture
+def outcomes(tmp_path):
+    """Three seeds that succeed in 2, 5 and 9 of 10 episodes, and a run with no outcome."""
+    for seed, (successes, chosen) in enumerate([(2, "bc"), (5, 500), (9, 1000)]):
+        trial(tmp_path, f"a{seed}", [0.2, 0.4], seed=seed, task="dock")
+        summary = json.loads((path := tmp_path / f"trials/a{seed}/summary.json").read_text())
+        for prefix, count in {"": successes, "bc_": 3, "chosen_": successes + 1}.items():
+            summary[f"{prefix}success_rate"] = count / 10
+            summary[f"{prefix}success_interval"] = wilson(count, 10)
+        for point, count in zip(summary["curve"], (3, successes), strict=True):
+            point |= {"success_rate": count / 10, "episodes": 10}
+        health = "worsening" if chosen == "bc" else None
+        path.write_text(json.dumps(summary | {"chosen": chosen, "health": health}))
+    trial(tmp_path, "older", [0.2, 0.4])
+    return tmp_path
+
+
+def test_success_stands_in_the_tables_with_the_clones_and_the_chosen(outcomes, capfd):
+    status, printed, _ = mrfil(capfd, "report", outcomes)
+    page = (outcomes / "report.html").read_text()
+    assert status == 0
+    for text in ("0.50 (0.24 to 0.76)", "0.30 (0.11 to 0.60)", "0.60 (0.31 to 0.83)"):
+        assert text in printed and page.count(text) >= 2
+    assert all(text in page for text in ("0.20 to 0.90", "<td>step 500", "<td>BC", "(worsening)"))
+    table = pd.read_csv(outcomes / "results.csv", index_col="trial")
+    assert table.loc["a2", SUCCESS].tolist() == pytest.approx([0.9, 0.596, 0.982], abs=1e-3)
+    assert table["chosen"].tolist()[:3] == ["bc", "500", "1000"]
+    assert table.loc["older", [*SUCCESS, "chosen"]].isna().all()
+
+
+def test_success_has_curves_on_the_tasks_that_tell_it(outcomes):
+    (ax,) = plots.success_curves(read_results(outcomes)).axes
+    lines = {line.get_label(): list(line.get_ydata()) for line in ax.lines}
+    assert (lines["mrfil"], lines["BC"][0]) == ([0.3, 0.5], 0.3) and [0.6] in lines.values()
+    last_bar = ax.collections[-1].get_segments()[-1][:, 1]
+    np.testing.assert_allclose(last_bar, [0.237, 0.763], atol=1e-3)
 
 
 def test_the_page_stands_alone_and_text_stays_text(sweep, capfd):

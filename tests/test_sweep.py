@@ -1,16 +1,24 @@
 """Sweeps on Ray Tune, through the command line."""
 
 import json
+import math
+import os
 import shutil
 import signal
 import time
 
 import pandas as pd
+import psutil
+import pytest
 import yaml
 from helpers import ROOT, ROPE, addresses, run, spawn, summary, tiny
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mrfil_ray.cli.sweep_display import board_table
 from mrfil_ray.experiments.storage import Storage
+from mrfil_ray.experiments.sweep import Sweep
+from mrfil_ray.experiments.sweep_file import read_sweep
+from mrfil_ray.experiments.trial import merit
 
 
 def sweep_file(folder, rope_file, algo="mrfil", **settings):
@@ -66,6 +74,51 @@ def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path
     assert (good["status"], good["env_steps"], bad["status"]) == ("finished", 3000, "failed")
     assert 3000 <= ledger.read_text().count("s") <= 3000 + good["lost_steps"] <= 3050
     assert "NaN or infinite observation" in (out / "report.html").read_text()
+
+
+def test_a_sweep_that_loses_its_output_and_is_terminated_saves_and_closes(rope_file, tmp_path):
+    """In the middle of a long iteration. A closing terminal signals Ray's processes too."""
+    ledger, out = tmp_path / "ledger", tmp_path / "out"
+    given = {"env_args": {"ledger": str(ledger)}, "steps": 10**6, "report_every": 10**6}
+    file = sweep_file(tmp_path, rope_file, "sam", eval_episodes=0, **given)
+    driver = spawn("sweep", file, "--out", out, start_new_session=True)
+    try:
+        while driver.poll() is None and (not ledger.exists() or ledger.stat().st_size < 200):
+            time.sleep(0.05)
+        started = psutil.Process(driver.pid).children(recursive=True)
+        driver.stdout.close()
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            os.killpg(driver.pid, number)
+        assert driver.wait(60) == 130
+    finally:
+        driver.kill()
+    found, steps = summary(out / "trials/trial"), ledger.read_text().count("s")
+    assert (found["status"], found["env_steps"], found["lost_steps"]) == ("stopped", steps, 0)
+    assert ledger.read_text().endswith("sc") and list(out.glob("trials/*/checkpoints/*"))
+    assert results(out)["status"].tolist() == ["stopped"]
+    left = psutil.wait_procs(started, timeout=1)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)
+
+
+@pytest.mark.parametrize(("goal", "status"), [(0.8, "finished"), (0.9, "waiting")])
+def test_a_trial_that_reached_its_goal_is_done_unless_that_rises(goal, status, rope_file, tmp_path):
+    def opened(goal):
+        sweep = Sweep(read_sweep(sweep_file(tmp_path, rope_file, "sam", until_success=goal)))
+        sweep.open(Storage(str(tmp_path / "out")))
+        return sweep.board
+
+    assert opened(0.8)["trial"]["status"] == "waiting"
+    ended = {"status": "finished", "env_steps": 100, "goal_reached": True}
+    ended |= {"success_rate": 1.0, "success_interval": [0.72, 1.0]}
+    (tmp_path / "out/trials/trial/summary.json").write_text(json.dumps(ended))
+    cells = {column.header: next(column.cells) for column in board_table(opened(goal), 1).columns}
+    assert (cells["Status"], cells["Success"]) == (status, "1.00 (0.72 to 1.00)")
+
+
+def test_early_stopping_ranks_by_success_and_then_by_return():
+    rising = [(math.nan, -5), (math.nan, 3), (0, 1e6), (0.02, -1e6), (0.02, 0), (0.5, math.nan)]
+    merits = [merit({"success_rate": s, "score": math.nan, "eval_return": r}) for s, r in rising]
+    assert merits == sorted(set(merits))
 
 
 def test_early_stopping_ends_the_worse_trial(rope_file, tmp_path):

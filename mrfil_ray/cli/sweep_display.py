@@ -1,23 +1,26 @@
 """The terminal during a sweep."""
 
+import os
 import shlex
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import IO, Any
 
-import ray
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
 from mrfil_ray.algorithms.connection import connect
-from mrfil_ray.cli.results_display import conclude
+from mrfil_ray.cli.results_display import conclude, table_of
 from mrfil_ray.cli.terminal import chatter_to, console, figure
 from mrfil_ray.experiments import machines
+from mrfil_ray.experiments.report import success
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.sweep import Board, Sweep, claimed
+from mrfil_ray.experiments.train import stopping_gently
 
 ORDER = ("running", "retrying", "failed", "stopped", "waiting", "stopped early", "finished")
 LINES_EVERY_S = 30
@@ -48,28 +51,41 @@ def total(sweep: Sweep) -> str:
 def board_table(board: Board, most: int) -> Table:
     counts = Counter(row["status"] for row in board.values())
     caption = ", ".join(f"{counts[status]} {status}" for status in ORDER if counts[status])
-    table = Table(
-        "Trial",
-        "Status",
-        "Phase",
-        "Steps",
-        "Score",
-        "Return",
-        "Falls",
-        "Machine",
-        box=None,
-        caption=caption,
-        caption_justify="left",
-    )
-    table.columns[0].overflow = "fold"
-    for name, row in sorted(board.items(), key=lambda item: ORDER.index(item[1]["status"]))[:most]:
-        numbers = (
-            figure(row.get(k), digits)
-            for k, digits in (("env_steps", 0), ("score", 2), ("eval_return", 1), ("falls", 0))
-        )
-        phase = row.get("phase", "") if row["status"] == "running" else ""
-        table.add_row(name, row["status"], phase, *numbers, row.get("node", ""))
-    return table
+    shown = sorted(board.items(), key=lambda item: ORDER.index(item[1]["status"]))[:most]
+    rows = [
+        {
+            "Trial": name,
+            "Status": row["status"],
+            "Phase": row.get("phase", "") if row["status"] == "running" else "",
+            "Steps": figure(row.get("env_steps")),
+            "Success": success(row),
+            "Score": figure(row.get("score"), 2),
+            "Return": figure(row.get("eval_return"), 1),
+            "Falls": figure(row.get("falls")),
+            "Health": row.get("health") or "",
+            "Machine": row.get("node", ""),
+        }
+        for name, row in shown
+    ]
+    return table_of(rows, "Trial", caption=caption, caption_justify="left")
+
+
+class Lasting:
+    """An output that outlasts its terminal or pipe: what can't be written is dropped."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file = file
+
+    def write(self, text: str) -> None:
+        try:
+            self.file.write(text)
+            self.file.flush()
+        except OSError:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self.file.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
 
 
 class BoardView:
@@ -132,11 +148,13 @@ def watch_sweep(sweep: Sweep, where: str, resume: bool, address: str | None, nod
         storage = exits.enter_context(closing(Storage(where)))
         exits.enter_context(claimed(storage, resume))
         out = exits.enter_context(chatter_to(storage.local / "ray.log"))
-        exits.callback(ray.shutdown)
+        out.file = Lasting(out.file)  # type: ignore[assignment]
+        exits.callback(sweep.close)
         if nodes > 1:
             out.print(f"Waiting for {nodes} machines.")
         shipped = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="mrfil-")))
         dashboard = sweep.start(storage, address, nodes, shipped)
+        exits.enter_context(stopping_gently(sweep.interrupt))  # Starting Ray sets its own handler.
         announce(out, sweep, storage, dashboard, remote=bool(address))
         view = BoardView(out)
         with view.live:

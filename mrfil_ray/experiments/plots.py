@@ -45,14 +45,6 @@ def log_axis(ax: Axes, formatter: Any = "{x:g}") -> None:
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
-def measure(trials: pd.DataFrame, curves: pd.DataFrame) -> str:
-    return (
-        "score"
-        if curves.loc[curves["trial"].isin(trials["trial"]), "score"].notna().any()
-        else "return"
-    )
-
-
 def colours(labels: Any) -> dict[str, str]:
     return {label: f"C{i % 10}" for i, label in enumerate(sorted(set(labels)))}
 
@@ -62,47 +54,71 @@ def by_task(trials: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def learning_curves(results: Results) -> Figure | None:
-    """The median over seeds, in a band from the worst seed to the best."""
-    if results.curves.empty:
-        return None
+    """Of the score, or of the return on a task that has none."""
+    return curves(results, ("score", "return"))
+
+
+def success_curves(results: Results) -> Figure | None:
+    return curves(results, ("success_rate",))
+
+
+def curves(results: Results, measures: tuple[str, ...]) -> Figure | None:
+    """A panel per task, of the first of `measures` that it has."""
     lines = variants(results)
     trials = results.trials.assign(
         line=lines if lines.nunique() <= MOST_LINES else results.trials["algo"]
     )
-    tasks, colour = by_task(trials), colours(trials.loc[trials["algo"] != "bc", "line"])
-    figure, axes = panels([task for task, _ in tasks])
-    for ax, (_, group) in zip(axes, tasks, strict=True):
-        scored = measure(group, results.curves) == "score"
-        column = "score" if scored else "eval_return"
-        points = results.curves.merge(group.loc[group["algo"] != "bc", ["trial", "line"]])
-        # A log axis has no zero: the start is drawn at half the first evaluation's steps.
-        first = points.loc[points["env_steps"] > 0, "env_steps"].min()
-        start = first / 2 if pd.notna(first) else 1
-        for line, own in points.groupby("line"):
-            stats = own.groupby(own["env_steps"].clip(lower=start))[column].agg(
-                ["median", "min", "max"]
-            )
-            ax.plot(stats.index, stats["median"], ".-", color=colour[str(line)], label=line)
-            ax.fill_between(
-                stats.index, stats["min"], stats["max"], color=colour[str(line)], alpha=0.15, lw=0
-            )
-        expert = 1.0 if scored else group["demos_return"].median()
-        cloned = group["bc_score" if scored else "bc_return"].median()
-        for level, label, style in (
-            (expert, "expert" if scored else "demonstrations", "--"),
-            (cloned, "BC", ":"),
-        ):
-            if pd.notna(level):
-                ax.axhline(level, color="black", linestyle=style, linewidth=1, label=label)
-        log_axis(ax, EngFormatter(sep=""))
-        if scored:
-            ax.set_ylim(bottom=min(ax.get_ylim()[0], 0))
-        ax.set(xlabel="environment steps", ylabel="score" if scored else "return")
+    evaluations = results.curves.rename(columns={"eval_return": "return"})
+    tasks = {}
+    for task, group in by_task(trials):
+        points = evaluations.merge(group[["trial", "line", "algo"]])
+        if measure := next((name for name in measures if points[name].notna().any()), None):
+            tasks[task] = group, points[points["algo"] != "bc"], measure
+    if not tasks:
+        return None
+    colour = colours(trials.loc[trials["algo"] != "bc", "line"])
+    figure, axes = panels(list(tasks))
+    for ax, panel in zip(axes, tasks.values(), strict=True):
+        draw_curves(ax, *panel, colour)
     keys = {str(line.get_label()): line for ax in axes for line in ax.get_lines()}
     if keys:
         fitting = int(12 * figure.get_figwidth()) // (max(map(len, keys)) + 6)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=max(fitting, 1))
     return figure
+
+
+def draw_curves(
+    ax: Axes, trials: pd.DataFrame, points: pd.DataFrame, measure: str, colour: dict[str, str]
+) -> None:
+    """The median over seeds, in a band from the worst seed to the best."""
+    # A log axis has no zero: the start is drawn at half the first evaluation's steps.
+    first = points.loc[points["env_steps"] > 0, "env_steps"].min()
+    start = first / 2 if pd.notna(first) else 1
+    for line, own in points.groupby("line"):
+        at, shade = own.groupby(own["env_steps"].clip(lower=start)), colour[str(line)]
+        stats = at[measure].agg(["median", "min", "max"])
+        ax.plot(stats.index, stats["median"], ".-", color=shade, label=line)
+        ax.fill_between(stats.index, stats["min"], stats["max"], color=shade, alpha=0.15, lw=0)
+        if measure == "success_rate":
+            low, high = at["success_low"].median(), at["success_high"].median()
+            ax.vlines(stats.index, low, high, shade, linewidth=1, alpha=0.6)
+        if pd.notna(chosen := trials.loc[trials["line"] == line, f"chosen_{measure}"].median()):
+            ax.plot(stats.index[-1], chosen, "*", color=shade, ms=11, mec="black", mew=0.5)
+    if trials.loc[trials["algo"] != "bc", f"chosen_{measure}"].notna().any():
+        ax.plot([], [], "*", color="white", ms=11, mec="black", mew=0.5, label="chosen policy")
+    aims = {"score": (1.0, "expert"), "return": (trials["demos_return"].median(), "demonstrations")}
+    for level, label, style in (
+        (*aims.get(measure, (np.nan, "")), "--"),
+        (trials[f"bc_{measure}"].median(), "BC", ":"),
+    ):
+        if pd.notna(level):
+            ax.axhline(level, color="black", linestyle=style, linewidth=1, label=label)
+    log_axis(ax, EngFormatter(sep=""))
+    if measure == "score":
+        ax.set_ylim(bottom=min(ax.get_ylim()[0], 0))
+    elif measure == "success_rate":
+        ax.set_ylim(-0.04, 1.04)
+    ax.set(xlabel="environment steps", ylabel=measure.replace("_", " "))
 
 
 def sensitivity(results: Results) -> Figure | None:
@@ -111,7 +127,8 @@ def sensitivity(results: Results) -> Figure | None:
     names = [name for name in results.swept if finished[name].notna().any()][:MOST_PANELS]
     if not names:
         return None
-    column = "score" if finished["score"].notna().all() else "final_return"
+    known = (name for name in ("success_rate", "score") if finished[name].notna().all())
+    column = next(known, "final_return")
     lines = finished["algo"] + " on " + finished["task"]
     figure, axes = panels(names)
     for ax, name in zip(axes, names, strict=True):
@@ -168,7 +185,7 @@ def variances(results: Results) -> Figure | None:
 def drawn(results: Results) -> Iterator[tuple[str, str]]:
     """The name and SVG of each figure that there is data for."""
     with mpl.rc_context(STYLE):
-        for draw in (learning_curves, sensitivity, variances):
+        for draw in (success_curves, learning_curves, sensitivity, variances):
             if figure := draw(results):
                 figure.savefig(
                     text := io.StringIO(),

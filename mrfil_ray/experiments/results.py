@@ -11,11 +11,15 @@ import pandas as pd
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.folder import FACTS, RunFolder
 from mrfil_ray.runs.opening import MAY_CHANGE
+from mrfil_ray.runs.outcomes import wilson
 
 RECORD = "sweep.json"
 FILES = (RECORD, "config.yaml", "summary.json")
 """All that results are read from."""
 NAMES = ["trial", "task", "algo", "seed", "status"]
+POLICIES = ("", "bc_", "chosen_")
+"""Prefixes of the figures of the last policy, the clone and the one that was handed back."""
+SUCCESS = ["success_rate", "success_low", "success_high"]
 NUMBERS = [
     "env_steps",
     "score",
@@ -28,8 +32,17 @@ NUMBERS = [
     "bc_score",
     "bc_return",
     "demos_return",
+    "chosen_score",
+    "chosen_return",
+    *(prefix + name for prefix in POLICIES for name in SUCCESS),
 ]
-FOLLOW = {"algo", "seed", "task", "env", *FACTS, *MAY_CHANGE} - {"steps", "learn_between_episodes"}
+CURVE = ["env_steps", "eval_return", "score", *SUCCESS]
+FOLLOW = {"algo", "seed", "task", "env", *FACTS, *MAY_CHANGE} - {
+    "steps",
+    "learn_between_episodes",
+    "env_args",
+    "until_success",
+}
 """Settings that tell no two variants of a method apart."""
 
 
@@ -38,7 +51,7 @@ class Results:
     trials: pd.DataFrame
     """A row per trial, failed and unfinished ones too."""
     curves: pd.DataFrame
-    """A row per evaluation: trial, env_steps, eval_return, score."""
+    """A row per evaluation: its trial and steps, and the newest policy's figures."""
     swept: list[str]
     """The settings that differ between trials of one method on one task."""
     variances: dict[str, dict[str, Any]]
@@ -52,6 +65,22 @@ def read_record(root: Path) -> dict[str, dict[str, Any]]:
 def read_summary(folder: Path) -> dict[str, Any]:
     path = folder / "summary.json"
     return dict(json.loads(path.read_bytes())) if path.exists() else {"status": "waiting"}
+
+
+def flat(summary: dict[str, Any]) -> dict[str, Any]:
+    """With each interval's ends as numbers of their own."""
+    ends = {}
+    for prefix in POLICIES:
+        low, high = summary.get(f"{prefix}success_interval") or (None, None)
+        ends |= {f"{prefix}success_low": low, f"{prefix}success_high": high}
+    return summary | ends
+
+
+def with_interval(point: dict[str, Any]) -> dict[str, Any]:
+    if (rate := point.get("success_rate")) is None:
+        return point
+    low, high = wilson(round(rate * point["episodes"]), point["episodes"])
+    return point | {"success_low": low, "success_high": high}
 
 
 def read_results(root: Path) -> Results:
@@ -82,7 +111,7 @@ def read_results(root: Path) -> Results:
             "algo": config.get("algo", "unknown"),
             "seed": config.get("seed"),
         }
-        rows.append(summary | names)
+        rows.append(flat(summary) | names)
         settings.append(
             {
                 k: str(v) if isinstance(v, list | dict) or v is None else v
@@ -90,10 +119,12 @@ def read_results(root: Path) -> Results:
                 if k not in FOLLOW
             }
         )
-        curves += [{"trial": name, **point} for point in summary.get("curve", [])]
+        curves += [{"trial": name, **with_interval(point)} for point in summary.get("curve", [])]
         if "learner" in summary.get("variance", {}):
             variances[name] = summary["variance"]
-    trials = pd.DataFrame(rows).reindex(columns=[*NAMES, *NUMBERS, "error"])
+    columns = [*NAMES, *NUMBERS, "chosen", "health", "error"]
+    trials = pd.DataFrame(rows).reindex(columns=columns)
+    trials["chosen"] = pd.Series([row.get("chosen") for row in rows], dtype=object)  # Whole steps.
     trials[NUMBERS] = trials[NUMBERS].astype(float)
     values = pd.DataFrame(settings)
     spread = values.groupby([trials["task"], trials["algo"]]).nunique().max()
@@ -101,13 +132,8 @@ def read_results(root: Path) -> Results:
     for name in swept:  # Blank where a method has one value, as then it marks no variant.
         varies = values[name].groupby([trials["task"], trials["algo"]]).transform("nunique") > 1
         trials[name] = values[name].where(varies)
-    points = pd.DataFrame(curves, columns=["trial", "env_steps", "eval_return", "score"])
-    return Results(
-        trials,
-        points.astype({"env_steps": float, "eval_return": float, "score": float}),
-        swept,
-        variances,
-    )
+    points = pd.DataFrame(curves, columns=["trial", *CURVE]).astype(dict.fromkeys(CURVE, float))
+    return Results(trials, points, swept, variances)
 
 
 def variants(results: Results) -> pd.Series:
@@ -131,4 +157,5 @@ def comparison(results: Results) -> pd.DataFrame:
     groups = finished.groupby(keys)
     table = trials.groupby(keys).size().to_frame("trials").join(groups.size().rename("finished"))
     table = table.join(groups[NUMBERS].median()).join(groups["score"].agg(["min", "max"]))
+    table = table.join(groups["success_rate"].agg(worst_success="min", best_success="max"))
     return table.fillna({"finished": 0}).reset_index()

@@ -12,24 +12,31 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
+from ray.tune.stopper import NoopStopper
 
 from mrfil_ray import files
 from mrfil_ray.algorithms.connection import connect
 from mrfil_ray.errors import RunError, UserError
 from mrfil_ray.experiments import machines
 from mrfil_ray.experiments.machines import Resources
-from mrfil_ray.experiments.results import FILES, RECORD, read_record, read_summary
+from mrfil_ray.experiments.results import FILES, RECORD, flat, read_record, read_summary
 from mrfil_ray.experiments.shipping import check_included, stage
+from mrfil_ray.experiments.stopping import shielded, shut_down, start_lifeline
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.sweep_file import SweepFile
 from mrfil_ray.runs.folder import DEMOS, FORMAT_VERSION, RunFolder
 from mrfil_ray.runs.opening import locked, resumed
 from mrfil_ray.runs.plan import Material, Plan, prepare
 
-TUNE_ENV = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1"}
+TUNE_ENV = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # It would kill a trial that needs ten seconds to stop.
+}
 WORKER_ENV = {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
 Board = dict[str, dict[str, Any]]
 """By trial: its status and newest result."""
@@ -64,6 +71,9 @@ class Sweep:
     board: Board = field(default_factory=dict)
     experts: dict[str, str] = field(default_factory=dict)
     """Where workers on other machines have each expert's file."""
+    processes: list[psutil.Process] = field(default_factory=list)
+    """Those of the Ray that it started."""
+    stopping: bool = False
 
     def __post_init__(self) -> None:
         check_included(self.file)
@@ -87,12 +97,20 @@ class Sweep:
         if address:
             self.experts = stage(self.file, shipped, ("expert",))
             runtime["working_dir"] = str(shipped)
-        dashboard = connect(address, dashboard=True, runtime_env=runtime)
+        with shielded() as self.processes:
+            dashboard = connect(address, dashboard=True, runtime_env=runtime)
         self.shares(machines.wait_for(nodes, self.file.options.wait_seconds))
         if address:
             machines.check_shared(storage)
         self.open(storage)
         return dashboard
+
+    def interrupt(self) -> None:
+        """Have `run` return once every trial has saved. Safe in a signal handler."""
+        self.stopping = True
+
+    def close(self) -> None:
+        shut_down(self.processes)
 
     def open(self, storage: Storage) -> None:
         """Give every trial its folder, so that a report shows it before it has started."""
@@ -103,14 +121,17 @@ class Sweep:
         }
         self.save_record(storage)
         for trial in self.file.trials:
+            old_goal = None
             if (folder := folders[trial.name]).exists:
+                old_goal = folder.config().get("until_success")
                 self.plans[trial.name] = resumed(folder, trial.given, self.cache)
             else:
                 folder.create(*prepare(trial.given, self.cache), shared=root / DEMOS)
-            summary = read_summary(folder.path)
-            done = (
-                summary["status"] == "finished"
-                and summary["env_steps"] == self.plans[trial.name].settings.steps
+            summary, settings = flat(read_summary(folder.path)), self.plans[trial.name].settings
+            goal = settings.until_success
+            reached = summary.get("goal_reached") and goal and old_goal and goal <= old_goal
+            done = summary["status"] == "finished" and (
+                summary["env_steps"] == settings.steps or reached
             )
             early = (
                 self.record.get(trial.name, {}).get("status") == "stopped early"
@@ -161,6 +182,7 @@ class Sweep:
             return {"name": name, "out": storage.where, "scratch": scratch, "changes": changes}
 
         os.environ.update(TUNE_ENV)
+        lifeline = start_lifeline(scratch)
         with tempfile.TemporaryDirectory(
             prefix="mrfil-tune-", ignore_cleanup_errors=True
         ) as tune_state:
@@ -175,17 +197,38 @@ class Sweep:
                 run_config=tune.RunConfig(
                     storage_path=tune_state,
                     verbose=0,
+                    stop=Halt(self, lifeline),
                     callbacks=[Watcher(self, storage, shares, show)],
                     failure_config=tune.FailureConfig(max_failures=options.retries),
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
             ).fit()
-        for row in self.board.values():  # After Ctrl-C.
+        for row in self.board.values():
             if row["status"] in ("running", "retrying"):
                 row["status"] = "stopped"
         if storage.is_remote:
             with suppress(ray.exceptions.RayError):
                 machines.on_each(lambda: shutil.rmtree(Path(tempfile.gettempdir(), scratch), True))
+
+
+@dataclass
+class Halt(tune.Stopper):
+    """Once the sweep is interrupted, tells its trials to stop, and ends it when they have."""
+
+    sweep: Sweep
+    lifeline: Any
+
+    def __reduce__(self) -> Any:
+        return NoopStopper, ()  # As for the Watcher.
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        if not self.sweep.stopping:
+            return False
+        ray.kill(self.lifeline)
+        return all(row["status"] != "running" for row in self.sweep.board.values())
 
 
 @dataclass
@@ -220,12 +263,13 @@ class Watcher(tune.Callback):
 
     def on_trial_complete(self, *, trial: Any, **info: Any) -> None:  # type: ignore[override]
         row = self.sweep.board[trial.config["trial"]["name"]]
-        status = (
-            "failed" if row.get("error") else "finished" if row.get("finished") else "stopped early"
-        )
+        endings = {"error": "failed", "finished": "finished", "interrupted": "stopped"}
+        status = next((word for key, word in endings.items() if row.get(key)), "stopped early")
         self.update(trial, ended=True, status=status, error=row.get("error"))
 
     def on_trial_error(self, *, trial: Any, **info: Any) -> None:  # type: ignore[override]
+        if self.sweep.stopping:
+            return self.update(trial, ended=True, status="stopped")
         error = str(trial.get_error()).strip().splitlines()[-1]
         self.update(trial, ended=True, status="failed", error=error)
 

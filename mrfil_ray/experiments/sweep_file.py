@@ -24,7 +24,7 @@ Space = dict[Literal["uniform", "loguniform", "randint", "choice"], list[Any]]
 
 
 class EarlyStopping(Settings):
-    """`early_stopping`: ASHA, which selects on evaluation returns."""
+    """`early_stopping`: ASHA, which selects on evaluations: success rate, then return."""
 
     grace_steps: PositiveInt = 5000
     """Steps before a trial may be stopped."""
