@@ -98,12 +98,20 @@ class Comparison:
         )
         if action is not None:
             yield from exchanges(law, shown)
+        if self.holds_at_first(law):
+            return
         # A joint that is held still also fits a scale: of zero.
         moved, driven = shown.changes[covered, law.target], law.driven(shown)[covered]
         motion = min(mean_square(moved), mean_square(driven))
         for repair in conversions(law, shown):
             if mean_square(repair.residuals[covered]) < 0.1 * motion:
                 yield repair
+
+    def holds_at_first(self, law: Law) -> bool:
+        """Episodes begin alike, before any load or contact. Other units would show there too."""
+        first = self.shown.openings()
+        holds = np.abs(law.residuals(first)) < 0.1 * np.abs(first.changes[:, law.target])
+        return bool(2 * holds.sum() > len(holds))
 
     def broken(self, law: Law, bar: Bar) -> bool:
         residuals = law.residuals(self.shown)

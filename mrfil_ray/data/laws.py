@@ -45,6 +45,12 @@ class Steps:
         switches = np.sign(self.actions[0] - self.middle)
         return np.hstack([self.states, self.last_changes, *self.actions, switches])
 
+    def openings(self) -> "Steps":
+        """The rows that nothing recorded leads up to, as if they began at rest."""
+        rows = np.isnan(self.last_changes).any(1)
+        states, actions = self.states[rows], self.actions[[0] * LAGS][:, rows]
+        return Steps(states, np.zeros_like(states), actions, self.middle, self.changes[rows])
+
     @cached_property
     def legend(self) -> tuple[np.ndarray, np.ndarray]:
         """Each input's `Kind`, and its column of the states or the actions."""

@@ -27,6 +27,7 @@ class Bar:
 
 # The more freedom a repair has to fit the demonstrations, the likelier it succeeds by chance.
 FIXED = Bar(unexplained=0.1, worse=5, material=0.03, left=0.1)
+RATE = Bar(unexplained=0.1, worse=20, material=0.1, left=0.05)
 FITTED = Bar(unexplained=0.04, worse=30, material=0.1, left=0.03)
 FREE = Bar(unexplained=0.01, worse=100, material=0.1, left=0.005)
 
@@ -51,7 +52,8 @@ class Retiming:
 
     def repair(self, law: Law) -> Repair:
         """A shorter step has smaller errors, so they are counted per row."""
-        return Repair(self.cause, law.residuals(self.steps) / min(self.stride, 1), FIXED)
+        residuals = law.residuals(self.steps) / min(self.stride, 1)
+        return Repair(self.cause, residuals, FIXED if self.stride == 1 else RATE)
 
 
 def mean_square(values: np.ndarray) -> float:
@@ -134,7 +136,11 @@ def conversions(law: Law, shown: Steps) -> Iterator[Repair]:
     yield Repair("{action} has a scale and an offset", rescaled, FITTED)
     kinds = ("change", "position") if law.target in law.terms else ("position", "change")
     cause = "{{action}} is a {}, where the environment takes a {}".format(*kinds)
-    yield Repair(cause, regress(residuals, pushed, shown.states[:, law.target])[0], FITTED)
+    own = shown.states[:, law.target]
+    relative, unmoved = regress(residuals, pushed, own)[0], regress(residuals + pushed, own)[0]
+    # It is another kind of action only if the action still has an effect, unlike on a held object.
+    if mean_square(relative[covered]) < 0.1 * mean_square(unmoved[covered]):
+        yield Repair(cause, relative, FITTED)
     if covered.sum() > 10 * len(shown.middle):
         mixed = regress(residuals + pushed, shown.actions[0], one)[0]
         if mean_square(mixed[covered]) < 0.1 * mean_square(rescaled[covered]):
