@@ -86,7 +86,7 @@ def test_success_stands_in_the_tables_with_the_clones_and_the_chosen(outcomes, c
     page = (outcomes / "report.html").read_text()
     assert status == 0
     for text in ("0.50 (0.24 to 0.76)", "0.30 (0.11 to 0.60)", "0.60 (0.31 to 0.83)"):
-        assert text in printed and page.count(text) >= 2
+        assert text in printed and page.count(text.replace(" (", " <small>(")) >= 2
     assert all(text in page for text in ("0.20 to 0.90", "<td>step 500", "<td>BC", "(worsening)"))
     table = pd.read_csv(outcomes / "results.csv", index_col="trial")
     assert table.loc["a2", SUCCESS].tolist() == pytest.approx([0.9, 0.596, 0.982], abs=1e-3)
@@ -98,6 +98,8 @@ def test_success_has_curves_on_the_tasks_that_tell_it(outcomes):
     (ax,) = plots.success_curves(read_results(outcomes)).axes
     lines = {line.get_label(): list(line.get_ydata()) for line in ax.lines}
     assert (lines["mrfil"], lines["BC"][0]) == ([0.3, 0.5], 0.3) and [0.6] in lines.values()
+    legend = [text.get_text() for text in ax.figure.legends[0].get_texts()]
+    assert legend == ["mrfil", "chosen policy", "BC"]
     last_bar = ax.collections[-1].get_segments()[-1][:, 1]
     np.testing.assert_allclose(last_bar, [0.237, 0.763], atol=1e-3)
 

@@ -48,7 +48,7 @@ def alias(theirs: str) -> Any:
     return property(read, lambda config, value: vars(config).update({theirs: value}))
 
 
-def observe(env: Any, spaces: Any, device: Any) -> Observe:
+def observe(env: Any, spaces: Any = None, device: Any = None) -> Observe:
     return Observe()
 
 

@@ -80,7 +80,9 @@ def curves(results: Results, measures: tuple[str, ...]) -> Figure | None:
     figure, axes = panels(list(tasks))
     for ax, panel in zip(axes, tasks.values(), strict=True):
         draw_curves(ax, *panel, colour)
-    keys = {str(line.get_label()): line for ax in axes for line in ax.get_lines()}
+    keys = {
+        name: key for ax in axes for key, name in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
     if keys:
         fitting = int(12 * figure.get_figwidth()) // (max(map(len, keys)) + 6)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=max(fitting, 1))

@@ -69,7 +69,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 def flat(summary: dict[str, Any]) -> dict[str, Any]:
     """With each interval's ends as numbers of their own."""
-    ends = {}
+    ends = dict[str, Any]()
     for prefix in POLICIES:
         low, high = summary.get(f"{prefix}success_interval") or (None, None)
         ends |= {f"{prefix}success_low": low, f"{prefix}success_high": high}

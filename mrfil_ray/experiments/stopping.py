@@ -22,8 +22,8 @@ class Lifeline:
 
 def start_lifeline(name: str) -> Any:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    actor: Any = ray.remote(num_cpus=0, max_concurrency=2**20)(Lifeline)
-    return actor.options(name=name, scheduling_strategy=here).remote()
+    actor: Any = ray.remote(num_cpus=0)(Lifeline)
+    return actor.options(name=name, scheduling_strategy=here, max_concurrency=2**20).remote()
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Trial(tune.Trainable):
         self.exits.enter_context(ending_hangs(self.save_what_is_whole))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)  # Ray's processes start deaf to them.
         try:
-            self.lifeline = ray.get_actor(config["scratch"]).wait.remote()
+            self.lifeline: Any = ray.get_actor(config["scratch"]).wait.remote()
             self.lifeline.future().add_done_callback(lambda _: self.on_sweep_stop())
         except ValueError:
             self.stopping = self.told_to_stop = True
