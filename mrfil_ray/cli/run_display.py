@@ -17,6 +17,7 @@ from mrfil_ray.runs.run import Run
 PHASES = {
     "starting": "Starting Ray",
     "cloning": "Behaviour cloning",
+    "bc_target": "Behaviour cloning",
     "dynamics": "Fitting the dynamics model",
     "reward": "Fitting the reward's ensemble",
     "mbsr": "MBSR pre-training",

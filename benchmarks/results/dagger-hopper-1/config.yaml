@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 3
 demo_episodes: null
 keep_one_in: 1
 columns: {}

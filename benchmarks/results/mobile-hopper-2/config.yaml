@@ -1,4 +1,6 @@
-format_version: 1
+format_version: 3
+actor_optimiser: adam
+critic_activation: relu
 demo_episodes: null
 keep_one_in: 1
 columns: {}

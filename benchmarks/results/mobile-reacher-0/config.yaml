@@ -1,4 +1,6 @@
-format_version: 2
+format_version: 3
+actor_optimiser: adam
+critic_activation: relu
 demo_episodes: null
 keep_one_in: 1
 columns: {}
@@ -36,8 +38,6 @@ actor_lr: 0.0003
 updates_per_step: 0.5
 actor_every: 2
 critic_lr: 0.001
-actor_optimiser: adam
-critic_activation: relu
 actor_clip: 1.0
 critic_layer_norm: true
 target_rate: 0.02

@@ -1,4 +1,7 @@
-format_version: 1
+format_version: 3
+actor_optimiser: adam
+critic_activation: relu
+bc_trust_steps: 0
 demo_episodes: null
 keep_one_in: 1
 columns: {}
