@@ -53,7 +53,9 @@ class Retiming:
     def repair(self, law: Law) -> Repair:
         """A shorter step has smaller errors, so they are counted per row."""
         residuals = law.residuals(self.steps) / min(self.stride, 1)
-        return Repair(self.cause, residuals, FIXED if self.stride == 1 else RATE)
+        # Another rate can also stand in for an action's nonlinear effect.
+        doubtful = self.stride != 1 and law.driver(self.steps) is not None
+        return Repair(self.cause, residuals, RATE if doubtful else FIXED)
 
 
 def mean_square(values: np.ndarray) -> float:
