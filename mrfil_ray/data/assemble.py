@@ -31,9 +31,9 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
     starts = np.append(0, ends[:-1] + 1)
     report_holes(log, holes, ends, reading)
 
-    whole = np.ones(count, bool)  # Rows that have an observation and an action.
-    whole[holes["observations"]] = whole[holes["actions"]] = False
-    usable, paired = whole.copy(), log.paired
+    incomplete = np.append(holes["observations"], holes["actions"])
+    usable, paired = np.ones(count, bool), log.paired
+    usable[incomplete] = False
     if paired:
         usable[holes["next_observations"]] = False
         if not log.grouped and len(resets := followed_by_reset(log, ends)):
@@ -66,7 +66,7 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
     timeouts[last] = True
 
     found: dict[str, Any] = {k: v[kept] for k, v in per_episode.items() if v is not None}
-    found |= last_actions(log, spans, whole, ends)
+    found |= last_actions(log, spans, incomplete, ends)
     found |= {f"{role[:-1]}_names": column_names(log, role) for role in VECTORS[:2]}
     if not paired:
         found["time"] = spans.of(step_numbers(steps, starts, count))
@@ -82,8 +82,10 @@ class Spans:
     """The runs of usable rows. Copying by runs is faster than by a mask."""
 
     def __init__(self, usable: np.ndarray) -> None:
-        edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
-        self.starts, self.ends, self.all = edges[::2], edges[1::2], usable.all()
+        self.all = usable.all()
+        unusable = np.zeros(0, int) if self.all else np.flatnonzero(~usable)
+        starts, ends = np.append(0, unusable + 1), np.append(unusable, len(usable))
+        self.starts, self.ends = starts[starts < ends], ends[starts < ends]
 
     def of(self, values: np.ndarray, later: int = 0) -> np.ndarray:
         if self.all:
@@ -166,11 +168,11 @@ def known_rewards(log: Log, ends: np.ndarray, reading: Reading) -> np.ndarray | 
 
 
 def last_actions(
-    log: Log, spans: Spans, whole: np.ndarray, ends: np.ndarray
+    log: Log, spans: Spans, incomplete: np.ndarray, ends: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The actions just after each run of transitions, which no observation follows."""
     rows, actions = spans.ends[spans.ends < len(log)], log.data["actions"]
-    rows = rows[whole[rows] & ~np.isin(rows - 1, ends)]
+    rows = rows[~np.isin(rows, incomplete) & ~np.isin(rows - 1, ends)]
     final = np.isin(rows, ends)
     if actions.shape[1] and final.any() and not actions[rows[final]].any():
         rows = rows[~final]  # Zeros beside every last observation are padding.
