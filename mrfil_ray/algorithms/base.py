@@ -21,6 +21,7 @@ from ray.rllib.utils.metrics import (
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.connection import connect
 from mrfil_ray.algorithms.ray_private import OwnFolder, trial_folder
+from mrfil_ray.algorithms.refusals import RefusedCalls
 from mrfil_ray.algorithms.runner import SampleRequest, SampleResult
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import Interrupted
@@ -39,7 +40,7 @@ Metrics = dict[str, float]
 ONLINE = "online"
 
 
-class ImitationAlgorithm(OwnFolder, Algorithm):  # type: ignore[misc]
+class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[misc]
     """An iteration is one phase of pre-training, or `report_every` steps."""
 
     config: Any
@@ -71,7 +72,9 @@ class ImitationAlgorithm(OwnFolder, Algorithm):  # type: ignore[misc]
         try:
             self.exits.enter_context(locked(self.folder))
             self.start_helpers()
+            shown, self.config = self.config, self.config.for_rllib()
             super().setup(self.config)
+            self.config = shown
             # The Learner is local, so this hands over the object itself.
             self.learner = next(iter(self.learner_group.foreach_learner(lambda it: it))).get()
             self.restore_run(self.folder.load_checkpoint())

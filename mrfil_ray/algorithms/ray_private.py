@@ -7,8 +7,6 @@ from typing import Any
 
 from ray._private import ray_constants, services
 
-from mrfil_ray.algorithms.refusals import RefusedCalls
-
 
 @contextmanager
 def local_node(api_server: bool) -> Iterator[None]:
@@ -61,13 +59,8 @@ def trial_folder(trainable: Any) -> Path | None:
     return Path(storage.trial_fs_path if local else trainable.logdir)
 
 
-class OwnFolder(RefusedCalls):
+class OwnFolder:
     """Keeps RLlib's Algorithm from setting up what a run has of its own."""
-
-    def setup(self: Any, config: Any) -> None:
-        self.config = config.for_rllib()
-        super().setup(self.config)  # type: ignore[misc]
-        self.config = config
 
     def _setup_logdir(self: Any) -> None:
         """An algorithm that was given a folder makes no other in ~/ray_results."""

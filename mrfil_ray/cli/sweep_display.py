@@ -1,13 +1,11 @@
 """The terminal during a sweep."""
 
-import os
 import shlex
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO, Any
 
 from rich.console import Console
 from rich.live import Live
@@ -70,24 +68,6 @@ def board_table(board: Board, most: int) -> Table:
     return table_of(rows, "Trial", caption=caption, caption_justify="left")
 
 
-class Lasting:
-    """An output that outlasts its terminal or pipe: what can't be written is dropped."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self.file = file
-
-    def write(self, text: str) -> None:
-        try:
-            self.file.write(text)
-            self.file.flush()
-        except OSError:
-            with open(os.devnull, "w") as nowhere:
-                os.dup2(nowhere.fileno(), self.file.fileno())
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.file, name)
-
-
 class BoardView:
     """Redrawn in place on a terminal, and printed now and then elsewhere."""
 
@@ -148,7 +128,6 @@ def watch_sweep(sweep: Sweep, where: str, resume: bool, address: str | None, nod
         storage = exits.enter_context(closing(Storage(where)))
         exits.enter_context(claimed(storage, resume))
         out = exits.enter_context(chatter_to(storage.local / "ray.log"))
-        out.file = Lasting(out.file)  # type: ignore[assignment]
         exits.callback(sweep.close)
         if nodes > 1:
             out.print(f"Waiting for {nodes} machines.")

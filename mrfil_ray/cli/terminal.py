@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,24 @@ def console(file: IO[str] | None = None) -> Console:
     if not plain.is_terminal:
         plain.width = 160
     return plain
+
+
+class Lasting:
+    """An output that outlasts its terminal or pipe: what can't be written is dropped."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file = file
+
+    def write(self, text: str) -> None:
+        try:
+            self.file.write(text)
+            self.file.flush()
+        except OSError:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self.file.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
 
 
 @contextmanager
@@ -35,6 +53,7 @@ def chatter_to(log: Path | None) -> Iterator[Console]:
         shown = console(out)
         if out.isatty() and all(size := os.get_terminal_size(out.fileno())):
             shown.size = size  # Rich would ask the standard streams, which are about to move.
+        shown.file = Lasting(out)  # type: ignore[assignment]
         os.dup2(sink.fileno(), 1)
         os.dup2(sink.fileno(), 2)
         try:
@@ -72,8 +91,7 @@ def warnings_to(out: Console) -> Iterator[None]:
 
     class Shown(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            with suppress(OSError):  # The terminal may be gone.
-                out.print(f"Warning: {record.getMessage()}")
+            out.print(f"Warning: {record.getMessage()}")
 
     logger = logging.getLogger("mrfil_ray")
     logger.addHandler(handler := Shown(logging.WARNING))

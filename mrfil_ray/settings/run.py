@@ -58,7 +58,7 @@ class DemoOptions(Settings):
     keep_pauses: bool = False
     """Learn from idle steps at the start of episodes too."""
     trust_demos: bool = False
-    """Train even though the observations seem not to come from this environment."""
+    """Train even though the demonstrations seem not to come from this environment."""
 
 
 class RunSettings(DemoOptions):
