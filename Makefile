@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-cluster benchmark
+.PHONY: install arms demo test lint test-cluster benchmark
 
 install: .venv/installed
 
@@ -9,6 +9,12 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
+
+# Meta-World needs an older MuJoCo than the gaits were measured on, so it gets its own environment.
+arms:
+	$(PYTHON) -m venv .venv-arms
+	grep -v '^mujoco' constraints.txt > .venv-arms/constraints.txt
+	.venv-arms/bin/pip install --quiet -c .venv-arms/constraints.txt -e '.[arms]'
 
 demo: install
 	$(BIN)/mrfil train --task hopper --out runs/demo-$$(date +%Y%m%d-%H%M%S)

@@ -1,6 +1,7 @@
 """Demonstrations held against an environment, and what is read from their behaviour."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from mrfil_ray.data.episodes import Outcome
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import prepare
 from mrfil_ray.runs.summary import steps_to_expert
-from mrfil_ray.tasks import task_demos, tasks
+from mrfil_ray.tasks import table, task_demos, tasks
 
 
 def bundled(task):
@@ -24,12 +25,23 @@ def texts(plan):
     return " ".join(finding.text for finding in plan.findings)
 
 
-@pytest.mark.parametrize("task", tasks())
+@pytest.mark.parametrize("task", table("tasks"))
 def test_bundled_tasks_fit_their_environments_and_references(task):
     plan, _ = prepare({"task": task})
     assert {finding.level for finding in plan.findings} <= {"note"}
     assert plan.settings.termination == "failure"
     assert plan.reference.score(plan.demos_return) == pytest.approx(1, abs=0.11)
+
+
+@pytest.mark.parametrize("task", table("arms"))
+def test_bundled_arm_tasks_hold_successes_and_say_what_they_need(task):
+    demos = load_demos(task_demos({"task": task}))
+    assert demos.outcomes.tolist() == [1] * (10 if task.startswith("fetch") else 5)
+    if not find_spec("metaworld"):
+        with pytest.raises(UserError, match="make arms"):
+            prepare({"task": task})
+    else:
+        assert {finding.level for finding in prepare({"task": task})[0].findings} == {"note"}
 
 
 @pytest.mark.parametrize("task", ["hopper", "walker2d", "halfcheetah"])

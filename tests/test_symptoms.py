@@ -29,7 +29,7 @@ from mrfil_ray.data import load_demos
 from mrfil_ray.data.findings import load_for
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.settings import DemoOptions
-from mrfil_ray.tasks import tasks
+from mrfil_ray.tasks import table, tasks
 
 
 def checked(source, env, **options):
@@ -169,7 +169,7 @@ def test_last_actions_and_names_are_changed_with_the_rest():
 
 def of_bundled_tasks():
     paths = [*ROOT.glob("mrfil_ray/tasks/*.npz"), *ROOT.glob("benchmarks/demos/*.npz")]
-    return sorted(path for path in paths if path.stem.split("-")[0] in tasks())
+    return sorted(path for path in paths if path.stem.split("-")[0] in table("tasks"))
 
 
 @pytest.mark.parametrize("path", of_bundled_tasks(), ids=lambda path: path.stem)
