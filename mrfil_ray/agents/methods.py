@@ -28,19 +28,27 @@ class Method:
     """The least that it needs."""
     adapts: bool = False
     """Whether `gamma` and `sensor_noise`, unless given, follow the demonstrations."""
+    chooses_features: bool = True
+    """Whether what it sees and says, unless given, follows the demonstrated actions."""
 
 
 METHODS = {
     "mrfil": Method(MRFILSettings, MRFIL_DEFAULTS, "MRFILConfig", "actions", adapts=True),
-    "mrfil-paper": Method(MRFILSettings, PAPER_DEFAULTS, "MRFILConfig", "actions"),
+    "mrfil-paper": Method(
+        MRFILSettings, PAPER_DEFAULTS, "MRFILConfig", "actions", chooses_features=False
+    ),
     "bc": Method(CloningSettings, BC_DEFAULTS, "BCConfig", "actions"),
     "sac": Method(SACSettings, SAC_DEFAULTS, "SACExpertConfig", "reward"),
     "sam": Method(SAMSettings, SAM_DEFAULTS, "SAMConfig", "observations"),
     "sam-bc": Method(SAMSettings, SAM_BC_DEFAULTS, "SAMConfig", "actions"),
     "gail": Method(GAILSettings, GAIL_DEFAULTS, "GAILConfig", "observations"),
     "dagger": Method(DAggerSettings, DAGGER_DEFAULTS, "DAggerConfig", "labels"),
-    "fail": Method(FAILSettings, FAIL_DEFAULTS, "FAILConfig", "observations"),
-    "mobile": Method(MobILESettings, MOBILE_DEFAULTS, "MobILEConfig", "observations"),
+    "fail": Method(
+        FAILSettings, FAIL_DEFAULTS, "FAILConfig", "observations", chooses_features=False
+    ),
+    "mobile": Method(
+        MobILESettings, MOBILE_DEFAULTS, "MobILEConfig", "observations", chooses_features=False
+    ),
 }
 
 

@@ -32,7 +32,7 @@ class TimedModule(PolicyModule):
     def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
         obs = self.normaliser.obs(batch[Columns.OBS])
         action = self.exploration.actor.explore(obs, int(batch[Columns.T]))
-        return {Columns.ACTIONS: self.normaliser.env_action(action)}
+        return {Columns.ACTIONS: self.normaliser.env_action(action, batch[Columns.OBS])}
 
 
 class FAILConfig(ImitationConfig):

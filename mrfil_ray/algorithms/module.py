@@ -25,7 +25,9 @@ class PolicyModule(TorchRLModule):
         assert isinstance(self.model_config, dict)
         self.plan: Plan = self.model_config["plan"]
         env_spec = self.plan.env_spec
-        self.normaliser = Normaliser(env_spec.states, env_spec.low, env_spec.high)
+        self.normaliser = Normaliser(
+            env_spec.states, env_spec.low, env_spec.high, self.plan.settings
+        )
         self.exploration = self.make_policy()
         """The policy that takes training steps."""
         self.policy = self.make_policy()
@@ -44,7 +46,8 @@ class PolicyModule(TorchRLModule):
         distribution, _ = self.exploration(batch[Columns.OBS])
         action = distribution.sample()
         if not self.normaliser.fitted:  # Nothing has been learned yet.
-            action = self.normaliser.env_action(torch.empty_like(action).uniform_(-1, 1))
+            random = torch.empty_like(action).uniform_(-1, 1)
+            action = self.normaliser.env_action(random, batch[Columns.OBS])
         return {Columns.ACTIONS: action}
 
 

@@ -18,6 +18,7 @@ from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.ensemble import EnsembleReward
+from mrfil_ray.settings.run import FeatureSettings
 
 SHAPES_THE_FIT = (
     "seed",
@@ -30,6 +31,7 @@ SHAPES_THE_FIT = (
     "balanced_variance",
     "sensor_noise",
     "bfloat16",
+    *FeatureSettings.model_fields,
 )
 
 
@@ -43,7 +45,7 @@ class RewardModel:
         self.recorded = Episodes.open(demos)
         self.smoother = Smoother(settings.sensor_noise, self.recorded)
         with computing(stream(settings.seed, "ensemble"), 1, False):
-            normaliser = Normaliser(obs_size, low, high)
+            normaliser = Normaliser(obs_size, low, high, settings)
             self.reward = EnsembleReward(settings, normaliser, self.smoother.demos)
 
     def fit(self) -> Arrays:

@@ -57,7 +57,7 @@ class Bar:
         )
         self.out, self.steps, self.phase = out, steps, ""
         self.task = self.progress.add_task("", total=1, done="", recent="")
-        self.printed, self.health = 0, None
+        self.printed, self.quiet_until, self.health = 0, 0, None
 
     def on_progress(self, phase: str, share: float) -> None:
         if phase not in PHASES:
@@ -82,12 +82,13 @@ class Bar:
             interval = row["success_low"], row["success_high"]
             now = result(row["score"], row["eval_return"], row["success_rate"], interval)
             self.out.print(f"{steps:>9,} steps  evaluation: {now}  falls {row['falls']}")
-        if row["health"] != self.health:
+        # A run on the edge would otherwise be warned of, and cleared, at every iteration.
+        if row["health"] != self.health and steps >= self.quiet_until:
             detail = run.summary["health_detail"]
             self.out.print(
                 f"Warning: {detail}" if detail else f"The run is no longer {self.health}."
             )
-        self.health = row["health"]
+            self.health, self.quiet_until = row["health"], steps + self.steps // 5
 
 
 def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:

@@ -70,6 +70,11 @@ class Episodes:
         # Random rather than strided, which could fall in step with the episodes' length.
         return self.take(np.sort(np.random.default_rng(0).integers(len(self), size=most)))
 
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each episode's first row, and one past its last. Its rows must lie together."""
+        starts = np.flatnonzero(np.diff(self.episode, prepend=-1))
+        return starts, np.append(starts[1:], len(self))
+
     def follows(self) -> np.ndarray:
         """Whether each row but the last is followed by the next step of its episode."""
         return np.asarray((np.diff(self.episode) == 0) & (np.diff(self.time) == 1))

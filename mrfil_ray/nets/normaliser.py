@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.features import ActionFrame, ObservationFeatures
+from mrfil_ray.settings.run import FeatureSettings
 
 OBS_LIMIT = 15.0
 """Observations are clipped this many spreads from the demonstrations' mean."""
@@ -15,7 +17,7 @@ MOST_ROWS = 200_000
 
 
 class Normaliser(nn.Module):
-    """Standardises observations and their one-step changes, and maps actions to [-1, 1]."""
+    """Standardises features and their one-step changes, and maps actions to [-1, 1]."""
 
     fitted: Tensor
     mean: Tensor
@@ -26,10 +28,22 @@ class Normaliser(nn.Module):
     action_spread: Tensor
     low: Tensor
     high: Tensor
+    """Of actions or, where there is a `frame`, of their offsets in it."""
 
-    def __init__(self, obs_size: int, low: np.ndarray, high: np.ndarray) -> None:
+    def __init__(
+        self,
+        columns: int,
+        low: np.ndarray,
+        high: np.ndarray,
+        features: FeatureSettings | None = None,
+    ) -> None:
         super().__init__()
-        self.obs_size, self.action_size = obs_size, len(low)
+        features = features or FeatureSettings()
+        self.features = ObservationFeatures(columns, features)
+        framed = features.relative_actions or features.action_angles
+        self.frame = ActionFrame(low, high, features) if framed else None
+        self.obs_size = obs_size = self.features.size
+        self.action_size = len(low)
         for name, value in {
             "fitted": torch.tensor(False),
             "mean": torch.zeros(obs_size),
@@ -49,9 +63,14 @@ class Normaliser(nn.Module):
         A column that they never vary has no known scale and teaches nothing, so it is ignored.
         """
         demos = demos.subsample(MOST_ROWS)
-        seen = self.tensor(np.concatenate([demos.observations, demos.next_observations])).double()
+        seen = self.tensor(np.concatenate([demos.observations, demos.next_observations]))
+        seen = self.features(seen).double()
         self.mean.copy_(seen.mean(0))
-        self.gain.copy_(torch.where(varies(seen), 1 / spread(seen), 0))
+        self.gain.copy_(torch.where(varies(seen), self.features.gain(spread(seen)), 0))
+        if self.frame:
+            low, high = self.frame.fit(self.tensor(demos.actions), self.tensor(demos.observations))
+            self.low.copy_(low)
+            self.high.copy_(high)
         self.limit.fill_(OBS_LIMIT)
         self.fitted.fill_(True)
         batch = self.batch(demos)
@@ -60,7 +79,7 @@ class Normaliser(nn.Module):
         self.change_spread.copy_(spread(change) + 1e-3)
         if actions.shape[1]:
             if demos.last_actions is not None:
-                actions = torch.cat([actions, self.action(self.tensor(demos.last_actions))])
+                actions = torch.cat([actions, self.last_actions(demos)])
             self.action_spread.copy_(actions.std(0, correction=0) + 0.01)
 
     def fit_roughly(self, random_steps: Episodes) -> None:
@@ -78,14 +97,21 @@ class Normaliser(nn.Module):
         return torch.from_numpy(np.array(array, dtype=np.float32)).to(self.mean.device)
 
     def obs(self, observation: Tensor) -> Tensor:
-        return ((observation - self.mean) * self.gain).clamp(-self.limit, self.limit)
+        return ((self.features(observation) - self.mean) * self.gain).clamp(-self.limit, self.limit)
 
-    def action(self, env_action: Tensor) -> Tensor:
+    def action(self, env_action: Tensor, observation: Tensor) -> Tensor:
+        if self.frame:
+            env_action = self.frame.offset(env_action, observation)
         return (2 * env_action - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
 
-    def env_action(self, action: Tensor) -> Tensor:
+    def last_actions(self, demos: Episodes) -> Tensor:
+        assert demos.last_actions is not None and demos.last_observations is not None
+        return self.action(self.tensor(demos.last_actions), self.tensor(demos.last_observations))
+
+    def env_action(self, action: Tensor, observation: Tensor) -> Tensor:
         # Clamped, since a runtime's tanh may round to just past 1.
-        return torch.lerp(self.low, self.high, (action + 1) / 2).clamp(self.low, self.high)
+        action = torch.lerp(self.low, self.high, (action + 1) / 2).clamp(self.low, self.high)
+        return self.frame.action(action, observation) if self.frame else action
 
     def change(self, batch: Batch) -> Tensor:
         """The standardised step from `obs` to `next_obs`, which is what models predict."""
@@ -96,10 +122,10 @@ class Normaliser(nn.Module):
         return F.hardtanh(moved, -OBS_LIMIT, OBS_LIMIT)
 
     def batch(self, steps: Episodes) -> Batch:
-        actions = self.tensor(steps.actions)
+        actions, observations = self.tensor(steps.actions), self.tensor(steps.observations)
         return Batch(
-            obs=self.obs(self.tensor(steps.observations)),
-            action=self.action(actions) if actions.shape[1] else actions,
+            obs=self.obs(observations),
+            action=self.action(actions, observations) if actions.shape[1] else actions,
             next_obs=self.obs(self.tensor(steps.next_observations)),
             terminal=self.tensor(steps.terminals),
             reward=None if steps.rewards is None else self.tensor(steps.rewards),

@@ -13,13 +13,14 @@ class ActionDistribution(NamedTuple):
 
     normalised: SquashedGaussian
     normaliser: Normaliser
+    observation: Tensor
 
     def mode(self) -> Tensor:
-        return self.normaliser.env_action(self.normalised.mode())
+        return self.normaliser.env_action(self.normalised.mode(), self.observation)
 
     def sample(self, noise: Tensor | None = None) -> Tensor:
         """`noise` is standard normal, and is drawn unless given."""
-        return self.normaliser.env_action(self.normalised.sample(noise))
+        return self.normaliser.env_action(self.normalised.sample(noise), self.observation)
 
 
 class Deterministic(NamedTuple):
@@ -41,7 +42,7 @@ class Policy(nn.Module):
     ) -> tuple[ActionDistribution, Tensor | None]:
         """`state` is what a policy carries from step to step. This one carries nothing."""
         normalised = self.actor(self.normaliser.obs(observation))
-        return ActionDistribution(normalised, self.normaliser), state
+        return ActionDistribution(normalised, self.normaliser, observation), state
 
 
 class TimedPolicy(nn.Module):
@@ -53,4 +54,4 @@ class TimedPolicy(nn.Module):
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Deterministic, Tensor]:
         action = self.actor(self.normaliser.obs(observation), state)
-        return Deterministic(self.normaliser.env_action(action)), state + 1
+        return Deterministic(self.normaliser.env_action(action, observation)), state + 1

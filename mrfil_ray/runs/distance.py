@@ -22,8 +22,7 @@ class Distance:
 
     def __init__(self, demos: Episodes, time_limit: int, ends_in_success: bool) -> None:
         self.time_limit = time_limit
-        starts = np.flatnonzero(np.diff(demos.episode, prepend=-1))
-        spans = np.column_stack([starts, np.append(starts[1:], len(demos))])
+        spans = np.column_stack(demos.spans())
         spans = spans[:: -(-len(spans) // MOST_EPISODES)]
         rng = np.random.default_rng(0)
         seen = demos.next_observations[np.sort(rng.integers(len(demos), size=10 * POINTS))]

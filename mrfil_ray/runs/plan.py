@@ -16,6 +16,7 @@ from mrfil_ray.envs.flat import DEFAULT_TIME_LIMIT
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import Reference
+from mrfil_ray.runs.features import describe_features, settle_features
 from mrfil_ray.runs.outcomes import most_episodes_to_show
 from mrfil_ray.settings import DemoOptions, RunSettings
 from mrfil_ray.tasks import task_demos, with_task
@@ -175,6 +176,8 @@ def prepare(
     if needs == "reward":
         demos = None
     settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
+    settings = settle_features(settings, demos, material.env_spec)
+    findings += describe_features(settings, demos)
     recipe = replace(recipe, expected=material.env_spec)
     plan = Plan(settings, recipe, material.env_spec, findings=findings)
     if demos:

@@ -40,17 +40,15 @@ class ExpertActions:
                 values[is_last] = last[(rows[is_last] - len(demos)) % len(last)]
             return normaliser.tensor(values)
 
-        obs = normaliser.obs(gather(demos.observations, demos.last_observations))
-        return obs, normaliser.action(gather(demos.actions, demos.last_actions))
+        observations = gather(demos.observations, demos.last_observations)
+        actions = gather(demos.actions, demos.last_actions)
+        return normaliser.obs(observations), normaliser.action(actions, observations)
 
 
 def ends_with_own_action(demos: Episodes, normaliser: Normaliser) -> bool:
     """Whether most last actions lie well outside all others, as a gripper's one closing does."""
-    assert demos.last_actions is not None
-    low, high, last = (
-        normaliser.action(normaliser.tensor(actions))
-        for actions in (demos.actions.min(0), demos.actions.max(0), demos.last_actions)
-    )
+    others = normaliser.batch(demos.subsample(10_000)).action
+    low, high, last = others.amin(0), others.amax(0), normaliser.last_actions(demos)
     outside = (last - last.clamp(low, high)).abs().amax(1) > 0.25
     return bool(outside.float().mean() > 0.5)
 

@@ -35,9 +35,9 @@ class ExtendedMRFIL(PaperMRFIL):
     ) -> None:
         super().__init__(settings, normaliser, actor, demos)
         self.smoother = Smoother(settings.sensor_noise, demos)
-        self.sensor_noise = (
-            normaliser.tensor(np.array(settings.sensor_noise or 0)) * normaliser.gain
-        )
+        if settings.sensor_noise:
+            noise = normaliser.features.noise(normaliser.tensor(np.array(settings.sensor_noise)))
+            self.sensor_noise = noise * normaliser.gain
         self.demos = RecordedStore(self.smoother.demos, normaliser.batch)
         self.landmarks = Landmarks(self.demos)
         if settings.reward not in ENSEMBLE_REWARDS:
