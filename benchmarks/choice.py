@@ -4,26 +4,21 @@ Learning sees neither outcomes nor rewards, so each run is trained once. Its cho
 anew on a copy, with more and more of the evidence hidden from the journal and the environment.
 """
 
-import json
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import pandas as pd
 import typer
 from page import write_page
 from studies import CHOICES, CONTACTS, DEMOS, LOCOMOTION, SHORT
+from tabulate_runs import Seeds, Tasks, store, trained
 
 from mrfil_ray.data.episodes import Outcome
-from mrfil_ray.experiments.results import read_summary
 from mrfil_ray.policies.load import OnnxPolicy
 from mrfil_ray.policies.rollout import evaluation_seeds, rollout
 from mrfil_ray.runs import journal
@@ -58,18 +53,10 @@ class Hiding(gym.Wrapper):
         return seen, reward * (self.evidence != "neither"), terminated, truncated, info
 
 
-def train(folder: RunFolder, given: dict[str, Any]) -> None:
-    sets = [f"--set={name}={json.dumps(value)}" for name, value in given.items()]
-    command = [sys.executable, "-m", "mrfil_ray", "train", f"--out={folder.path}", "--resume"]
-    subprocess.run(
-        [*command, *sets], check=True, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    )
-
-
-def choice(trained: RunFolder, evidence: str, eval_episodes: int) -> tuple[int | str, int]:
+def choice(source: RunFolder, evidence: str, eval_episodes: int) -> tuple[int | str, int]:
     """What is chosen, and the steps spent on that. The budget is that of a run with `--env`."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy_run(trained, folder := RunFolder(Path(scratch)))
+        copy_run(source, folder := RunFolder(Path(scratch)))
         plan = folder.plan({"eval_episodes": eval_episodes, "eval_every": 0})
         rows = journal.read_rows(folder.transitions, plan)
         rows["outcome"] = rows["outcome"] if evidence == "outcomes" else Outcome.UNKNOWN
@@ -109,21 +96,12 @@ def results(folder: RunFolder) -> list[dict[str, Any]]:
     return rows
 
 
-def main(
-    task: Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")] = None,
-    seed: Annotated[list[int] | None, typer.Option(help="Default: 0, 1 and 2.")] = None,
-    out: Path = Path("runs/choice"),
-) -> None:
+def main(task: Tasks = None, seed: Seeds = None, out: Path = Path("runs/choice")) -> None:
     for name in task or TASKS:
         for number in seed or range(3):
             folder = RunFolder(out / f"{name}-{number}")
-            if read_summary(folder.path)["status"] != "finished":
-                train(folder, TASKS[name] | {"seed": number, "steps": SHORT, "eval_episodes": 0})
-            table = pd.DataFrame({"task": name, "seed": number} | row for row in results(folder))
-            if CHOICES.exists():
-                stored = pd.read_csv(CHOICES).query("task != @name or seed != @number")
-                table = pd.concat([stored, table]).sort_values(["task", "seed"], kind="stable")
-            table.to_csv(CHOICES, index=False)
+            trained(folder.path, TASKS[name] | {"seed": number, "steps": SHORT, "eval_episodes": 0})
+            store(CHOICES, name, number, results(folder))
     write_page()
 
 

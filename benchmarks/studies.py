@@ -9,7 +9,7 @@ from mrfil_ray.tasks import tasks
 
 ROOT = Path(__file__).parents[1]
 RESULTS, DEMOS = ROOT / "benchmarks/results", "benchmarks/demos"
-CHOICES = RESULTS / "choice.csv"
+CHOICES, ARMS = RESULTS / "choice.csv", RESULTS / "arms.csv"
 LOCOMOTION = ("hopper", "walker2d", "halfcheetah", "ant")
 
 
@@ -115,6 +115,11 @@ STUDIES = {
         Row("mobile", "hopper", 100_000),
     ],
 }
+
+
+def awaits_rerun(row: Row) -> bool:
+    """Its stored runs lacked a few demonstrated steps that were wrongly taken for idle."""
+    return row.task == "reacher" or (row.task, row.recording) == ("hopper", "ample")
 
 
 def runs(studies: Iterable[str]) -> dict[str, dict[str, Any]]:

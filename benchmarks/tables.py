@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from studies import ABLATIONS, CHOICES, COUNTS, STUDIES, Row
+from studies import ABLATIONS, ARMS, CHOICES, COUNTS, STUDIES, Row
 
 from mrfil_ray.experiments.results import Results
 
@@ -133,6 +133,25 @@ def choice(_: Results) -> str:
     return markdown(head, lines)
 
 
+def arms(_: Results) -> str:
+    names = {
+        "plain_clone": "Clone, no features",
+        "clone": "Clone",
+        "last": "Last policy",
+        "handed_back": "Handed back",
+    }
+    tasks = pd.read_csv(ARMS).groupby("task")
+    lines = [[f"`{task}`", *(by_seed(own[name]) for name in names)] for task, own in tasks]
+    means = tasks[list(names)].median().mean()
+    return markdown(["Task", *names.values()], [*lines, ["Mean", *means.map("{:.2f}".format)]])
+
+
 def table(name: str, results: Results) -> str:
-    own = {"headline": headline, "counts": counts, "ablation": ablation, "choice": choice}
+    own = {
+        "headline": headline,
+        "counts": counts,
+        "ablation": ablation,
+        "choice": choice,
+        "arms": arms,
+    }
     return own[name](results) if name in own else whole_runs(name, results)

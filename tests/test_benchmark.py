@@ -5,7 +5,7 @@ from helpers import ROOT
 from page import filled
 from run import is_stored
 from source import learning_modules, meaning
-from studies import RESULTS, STUDIES, Row
+from studies import RESULTS, STUDIES, Row, awaits_rerun
 
 from mrfil_ray.experiments.results import read_results, read_summary
 
@@ -23,7 +23,8 @@ def test_stored_runs_have_todays_settings(monkeypatch):
     for row in (row for rows in STUDIES.values() for row in rows if row.algo != "dagger"):
         if (RESULTS / row.name(0)).exists():
             steps = read_summary(RESULTS / row.name(0))["env_steps"]
-            assert is_stored(row.name(0), row.given(0) | {"steps": steps}, cache), row
+            current = is_stored(row.name(0), row.given(0) | {"steps": steps}, cache)
+            assert current != awaits_rerun(row), row
 
 
 @pytest.mark.parametrize("change", [{"tau": 2}, {"steps": 25_001}, {"keep_one_in": 2}])

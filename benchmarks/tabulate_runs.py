@@ -1,0 +1,35 @@
+"""For benchmarks that keep one table of results, with rows for each task and seed."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+from measure import MRFIL
+
+from mrfil_ray.experiments.results import read_summary
+
+Tasks = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
+Seeds = Annotated[list[int] | None, typer.Option(help="Default: 0, 1 and 2. May be repeated.")]
+
+
+def trained(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """The summary of the run in `folder`, which is started or resumed if it has not finished."""
+    if read_summary(folder)["status"] != "finished":
+        sets = [f"--set={name}={json.dumps(value)}" for name, value in given.items()]
+        rigs = {"PYTHONPATH": str(Path(__file__).parent)}
+        command = [*MRFIL, "train", f"--out={folder}", "--resume", *sets]
+        subprocess.run(command, check=True, env=os.environ | rigs)
+    return read_summary(folder)
+
+
+def store(path: Path, task: str, seed: int, rows: list[dict[str, Any]]) -> None:
+    """In place of the rows that this task and seed had."""
+    table = pd.DataFrame({"task": task, "seed": seed} | row for row in rows)
+    if path.exists():
+        others = pd.read_csv(path).query("task != @task or seed != @seed")
+        table = pd.concat([others, table]).sort_values(["task", "seed"], kind="stable")
+    table.to_csv(path, index=False)
