@@ -137,6 +137,7 @@ def test_a_termination_without_success_is_a_fall(dock):
         ([WIN, LATE, LATE] * 30, "stalled"),
         ([WIN, LATE, LATE] * 10, None),
         ([LATE] * 60 + [WIN, LATE] * 15, None),
+        ([(600, True, 1, 0), (200, False, 0, 0), (200, False, 0, 0)], None),
         ([WIN] * 89 + [LATE], None),
     ],
 )
@@ -151,7 +152,7 @@ def test_standing_is_no_better_than_the_recent_outcomes(dock):
         "train_success_rate": 0.25,
         "standing": 0.25,
     }
-    assert recent_outcomes(history) == "recent episodes: 20 ended, 5 succeeded, 5 fell"
+    assert recent_outcomes(history) == "recent: 20 ended, 5 succeeded, 5 fell"
 
 
 def test_episodes_whose_outcome_was_not_kept_show_returns_and_no_failure(dock):

@@ -9,6 +9,9 @@ from helpers import config_for, finish, mrfil, summary, tiny, train
 from mrfil_ray.errors import RunError
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import read_rows
+from mrfil_ray.runs.plan import prepare
+from mrfil_ray.runs.run import Run
+from mrfil_ray.runs.state import RunState
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 WALLED = "toy:WalledDock-v0"
@@ -105,6 +108,15 @@ def test_a_run_stops_once_the_rate_is_shown(eval_episodes, kind, dock, tmp_path)
     assert (tmp_path / "ledger").read_text().count("s") == found["env_steps"] + found["eval_steps"]
     assert "oo" not in (tmp_path / "ledger").read_text().replace("s", "")
     assert RunFolder(tmp_path / "run").plan().most_evaluation_steps() >= found["eval_steps"]
+
+
+def test_steps_set_aside_for_tests_are_not_spent_on_choosing(dock, tmp_path):
+    settings = given(dock, tmp_path, steps=100, until_success=0.9)
+    plan, demos = prepare(settings)
+    (folder := RunFolder(tmp_path / "run")).create(plan, demos)
+    run = Run(folder, plan, RunState(), lambda: None)
+    budgets = [run.selection(b"", tests=tests).budget for tests in (False, True)]
+    assert budgets == [6 * 60, (6 + 70) * 60]
 
 
 def test_a_goal_with_no_outcomes_to_judge_by_stops_the_run_early(dock, tmp_path):

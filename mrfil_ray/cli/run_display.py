@@ -91,7 +91,7 @@ class Bar:
             self.health, self.quiet_until = row["health"], steps + self.steps // 5
 
 
-def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:
+def conclude(out: Console, folder: RunFolder, plan: Plan, summary: dict[str, Any]) -> None:
     def figures(prefix: str, name_of_return: str = "") -> str:
         names = ("score", "return", "success_rate", "success_interval")
         score, mean, *successes = (summary.get(prefix + name) for name in names)
@@ -122,8 +122,9 @@ def conclude(out: Console, folder: RunFolder, summary: dict[str, Any]) -> None:
             f"{gap['gap']:.1f} in m0; the paper's bound is {gap['bound']:,.0f}"
         )
     lines |= {"Falls": summary["falls"], "Time": f"{summary['wall_s']:.0f} s"}
-    if summary["goal_reached"]:
-        lines["Goal"] = "The success rate was shown, so the run stopped early."
+    if rate := plan.settings.until_success:
+        shown = "was shown, so the run stopped" if summary["goal_reached"] else "was not shown"
+        lines["Goal"] = f"A success rate of {rate:g} {shown}."
     if summary["health_detail"]:
         lines["Warning"] = summary["health_detail"]
     out.print()
@@ -160,5 +161,5 @@ def watch_run(folder: RunFolder, plan: Plan, began: float) -> dict[str, Any]:
                 ) from None
             finally:
                 ray.shutdown()
-        conclude(out, folder, summary)
+        conclude(out, folder, plan, summary)
     return summary

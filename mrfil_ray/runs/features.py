@@ -65,7 +65,7 @@ def describe_features(settings: FeatureSettings, demos: Demonstrations | None) -
             ]
         ),
         "ignores {}": listed(settings.ignored_columns or [], seen),
-        "learns {}": joined(
+        "treats {}": joined(
             [f"{acted[i]} as a change of {seen[j]}" for i, j in targets if j is not None]
         ),
     }

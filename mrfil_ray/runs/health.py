@@ -12,6 +12,8 @@ CHANGE = 0.1
 SHORTFALL = {"outcomes": 0.25, "return": 0.25, "distance": 0.5}
 """How far below the demonstrator a level run must be to have stalled. Training explores."""
 PATIENCE = 2000
+FEWEST = 3
+"""Episodes on each side of a comparison that finds a run worse. Fewer differ by luck."""
 WORDS = {
     "outcomes": "successes",
     "return": "mean return",
@@ -38,7 +40,7 @@ def recent_results(history: History, metrics: Mapping[str, float]) -> dict[str, 
 
 
 def recent_outcomes(history: History) -> str:
-    """As in "recent episodes: 20 ended, 12 succeeded, 1 fell"."""
+    """As in "recent: 20 ended, 12 succeeded, 1 fell"."""
     if not (recent := history.recent()):
         return ""
     figures = Figures.of(recent, history.tells_outcomes)
@@ -46,7 +48,7 @@ def recent_outcomes(history: History) -> str:
     parts.append(f"{sum(history.fell(r, history.tells_outcomes) for r in recent)} fell")
     if figures.successes is None and figures.mean_return:
         parts.append(f"return {number(figures.mean_return)}")
-    return f"recent episodes: {len(recent)} ended, {', '.join(parts)}"
+    return f"recent: {len(recent)} ended, {', '.join(parts)}"
 
 
 def health(history: History) -> Health | None:
@@ -72,8 +74,8 @@ def health(history: History) -> Health | None:
 
     best = max(earlier, key=lambda when: scale.belief(earlier[when]).mean)
     drop = measure.values(earlier[best]).mean() - level
-    sure = chance_better(scale.belief(earlier[best]), scale.belief(recent)) >= SURE
-    if sure and drop > CHANGE * size:
+    sure = chance_better(scale.belief(earlier[best]).wary(), scale.belief(recent).wary()) >= SURE
+    if sure and min(len(earlier[best]), len(recent)) >= FEWEST and drop > CHANGE * size:
         return Health("worsening", f"The run has got worse: {compared(best)}.")
     halfway, goal = list(earlier)[-1], measure.demonstrated
     level_since = level - measure.values(earlier[halfway]).mean() <= CHANGE * size

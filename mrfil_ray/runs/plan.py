@@ -81,7 +81,7 @@ class Plan:
         policies = len(marks) + bool(clones and moved) + bool(settings.steps)
         return policies * (settings.eval_episodes or 0)
 
-    def most_choice_steps(self) -> int:
+    def most_choice_steps(self, with_tests: bool = True) -> int:
         """For the episodes that choose the policy, or test it against `until_success`."""
         settings, limit = self.settings, self.time_limit
         if not settings.eval_episodes or settings.algo == "bc":
@@ -89,7 +89,8 @@ class Plan:
         if settings.choice_steps is not None:
             return settings.choice_steps
         steps = max(settings.steps, 2 * settings.eval_episodes * limit)
-        tests = most_episodes_to_show(settings.until_success) if settings.until_success else 0
+        rate = settings.until_success
+        tests = most_episodes_to_show(rate) if rate and with_tests else 0
         return min(steps, 2 * MOST_CHOICE_EPISODES * limit) + tests * limit
 
     def most_evaluation_steps(self) -> int:

@@ -134,8 +134,12 @@ class Run:
 
     # Policies.
 
-    def selection(self, policy: bytes, play: Play | None = None) -> Selection:
-        return Selection(self.folder, self.state, self.history, policy, play)
+    def selection(self, policy: bytes, play: Play | None = None, tests: bool = False) -> Selection:
+        """What is set aside for `tests` of a success rate is not spent on choosing."""
+        plan, state = self.plan, self.state
+        left = plan.most_choice_steps() - state.choice_steps + state.earlier_choice_steps
+        budget = min(left, plan.most_choice_steps(with_tests=tests))
+        return Selection(self.folder, state, self.history, policy, play, budget)
 
     def keep_snapshot(self, policy: Callable[[], bytes]) -> None:
         steps = self.state.env_steps
@@ -159,7 +163,7 @@ class Run:
             return
         if goal.worth_a_look(self.history, self.state, rate):
             with self.playing(lend) as play:
-                self.state.goal = goal.look(self.selection(policy(), play), rate)
+                self.state.goal = goal.look(self.selection(policy(), play, tests=True), rate)
         if self.goal_reached:
             self.choose(self.selection(policy()))
 

@@ -31,6 +31,8 @@ class Selection:
     history: History
     last: bytes
     player: Play | None = None
+    budget: int = 0
+    """The steps that it may still spend."""
 
     def model(self, name: int | str) -> bytes:
         return (
@@ -67,8 +69,7 @@ class Selection:
 
     def affordable(self) -> float:
         plan, lengths = self.history.plan, [r.steps for r in self.history.results[-20:]]
-        spent = self.state.choice_steps - self.state.earlier_choice_steps
-        spare = plan.most_choice_steps() - spent - plan.time_limit
+        spare = self.budget - plan.time_limit
         if not self.player or spare < 0:
             return 0
         return 1 + spare / float(np.mean(lengths or [plan.time_limit]))
@@ -78,6 +79,7 @@ class Selection:
         played = self.player(self.model(candidate.name), CHOICE_SEED + len(candidate.trials))
         result = self.history.judged(EpisodeResult.of(played), np.array(played.observations[1:]))
         self.state.choice_steps += result.steps
+        self.budget -= result.steps
         candidate.trials.append(result)
 
     def keep(self, name: int | str) -> None:
