@@ -125,6 +125,9 @@ def test_a_file_that_lost_its_last_bytes_costs_only_those_steps(local_ray, rope,
     found = train(tmp_path, algo="sam", resume=True, steps=150)
     assert (found["status"], found["env_steps"], found["lost_steps"]) == ("finished", 150, 2)
     np.testing.assert_array_equal(read_rows(steps, plan)["action"][:98], before["action"][:98])
+    in_order = read_rows(steps, plan)["action"]
+    (steps / "000001.notes").write_bytes(b"")
+    np.testing.assert_array_equal(read_rows(steps, plan)["action"], in_order)
     (steps / "000001.bin").unlink()
     with pytest.raises(UserError, match="Put the missing files back"):
         train(tmp_path, algo="sam", resume=True)

@@ -59,6 +59,8 @@ def read_rows(folder: Path, plan: Plan) -> np.ndarray:
     kind = row_type(plan)
     parts = [np.empty(0, noted_type(kind)), *(read_segment(p, kind) for p in segments(folder))]
     rows = np.concatenate(parts)
+    unnoted = rows["outcome"] == NOT_KEPT  # They stay behind the rows of earlier files.
+    rows["round"][unnoted] = np.maximum.accumulate(rows["round"])[unnoted]
     order = np.lexsort((rows["runner"], rows["round"]))
     return rows if (np.diff(order) > 0).all() else rows[order]
 
@@ -79,7 +81,7 @@ def read_segment(path: Path, kind: np.dtype[np.void]) -> np.ndarray:
         rows["source"][(stored["action"] == stored["label"]).all(1)] = Source.DEMONSTRATOR
     rows[names(NOTE)][: len(notes)] = notes
     if len(notes):
-        rows[["round", "runner"]][len(notes) :] = notes[["round", "runner"]][-1]
+        rows["runner"][len(notes) :] = notes["runner"][-1]
     return rows
 
 
