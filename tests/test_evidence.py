@@ -106,9 +106,9 @@ def test_a_policy_at_the_demonstrators_level_beats_a_clone_that_was_never_seen()
     assert (chosen(3290), chosen(1500)) == (900, "bc")
 
 
-def history_of(demos, episodes, env=DOCK):
+def history_of(demos, episodes, env=DOCK, **settings):
     """From (steps, terminated, outcome, reward per step) of each episode."""
-    plan, demos = prepare({"env": env, "demos": demos, "steps": 3000})
+    plan, demos = prepare({"env": env, "demos": demos, "steps": 3000, **settings})
     history = History(plan, demos.episodes)
     for steps, terminated, told, reward in episodes:
         rows = np.zeros(steps, noted_type(row_type(plan)))
@@ -144,6 +144,13 @@ def test_a_termination_without_success_is_a_fall(dock):
 def test_health(episodes, word, dock):
     found = health(history_of(dock, episodes))
     assert (found and found.word) == word
+
+
+def test_a_change_that_is_small_beside_the_reference_returns_is_no_worsening(dock):
+    episodes = [(30, False, -1, -0.10)] * 60 + [(30, False, -1, -0.15)] * 30
+    for worst, word in ((-5, "worsening"), (-40, None)):
+        found = health(history_of(dock, episodes, expert_return=-3, random_return=worst))
+        assert (found and found.word) == word
 
 
 def test_standing_is_no_better_than_the_recent_outcomes(dock):

@@ -63,7 +63,9 @@ def health(history: History) -> Health | None:
     if not earlier or not len(measure.values(recent)):
         return None
     scale = measure.scale(r for results in (recent, *earlier.values()) for r in results)
-    size = scale.high - scale.widened().low
+    size, worst = scale.high - scale.widened().low, history.plan.reference.random_return
+    if measure.name == "return" and worst is not None:
+        size = max(size, scale.high - worst)
     level = measure.values(recent).mean()
 
     def compared(when: str) -> str:
@@ -73,11 +75,13 @@ def health(history: History) -> Health | None:
         )
 
     best = max(earlier, key=lambda when: scale.belief(earlier[when]).mean)
+    goal = measure.demonstrated
     drop = measure.values(earlier[best]).mean() - level
     sure = chance_better(scale.belief(earlier[best]).wary(), scale.belief(recent).wary()) >= SURE
-    if sure and min(len(earlier[best]), len(recent)) >= FEWEST and drop > CHANGE * size:
+    behind = goal is None or goal - level > CHANGE * size
+    if sure and behind and min(len(earlier[best]), len(recent)) >= FEWEST and drop > CHANGE * size:
         return Health("worsening", f"The run has got worse: {compared(best)}.")
-    halfway, goal = list(earlier)[-1], measure.demonstrated
+    halfway = list(earlier)[-1]
     level_since = level - measure.values(earlier[halfway]).mean() <= CHANGE * size
     short = goal is None or goal - level > SHORTFALL[measure.name] * size
     if now >= max(PATIENCE, history.plan.settings.steps / 5) and level_since and short:
