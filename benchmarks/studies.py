@@ -119,7 +119,7 @@ STUDIES = {
 
 def awaits_rerun(row: Row) -> bool:
     """Its stored runs lacked a few demonstrated steps that were wrongly taken for idle."""
-    return row.task == "reacher" or (row.task, row.recording) == ("hopper", "ample")
+    return (row.task, row.recording) == ("hopper", "ample")
 
 
 def runs(studies: Iterable[str]) -> dict[str, dict[str, Any]]:

@@ -1,11 +1,18 @@
-format_version: 3
+format_version: 4
 demo_episodes: null
 keep_one_in: 1
 columns: {}
+mask: null
+keep_failures: false
 episode_length: null
 action_units: auto
 keep_pauses: false
 trust_demos: false
+differences: null
+angles: null
+ignored_columns: null
+relative_actions: null
+action_angles: null
 algo: fail
 task: reacher
 env: Reacher-v5
@@ -15,6 +22,8 @@ steps: 400000
 seed: 2
 eval_episodes: 10
 eval_every: 2500
+choice_steps: null
+until_success: null
 expert_return: -3.4
 random_return: -43.7
 termination: failure
@@ -37,9 +46,12 @@ exploring_std: 0.3
 policy_std: 0.3
 bandwidth_quantile: 0.3
 min_rollouts: 100
-demos_digest: 0a7ba93b3e3488ad76d4ce33d63b815f70ccefe2e5d266c4250a0d8e9a6f92d6
+demos_digest: 1d9cfc2a2e0b687dfe282256105b246ca9aad67eb989770ab52efe7604650dad
 demos_return: -3.525344593524933
-demos_copy: demonstrations
+demos_names:
+- []
+- []
+demos_copy: ../../demonstrations/ed6262c48aee0e53
 environment:
   observation_low: [-.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf,
     -.inf]
@@ -50,5 +62,6 @@ environment:
   own_time_limit: 50
   time_limit: null
   noise: null
-versions: {mrfil-ray: 0.1.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
+earlier_env_args: []
+versions: {mrfil-ray: 0.3.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
   numpy: 2.4.6}

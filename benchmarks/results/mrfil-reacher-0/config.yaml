@@ -1,11 +1,18 @@
-format_version: 3
+format_version: 4
 demo_episodes: null
 keep_one_in: 1
 columns: {}
+mask: null
+keep_failures: false
 episode_length: null
 action_units: auto
 keep_pauses: false
 trust_demos: false
+differences: null
+angles: null
+ignored_columns: null
+relative_actions: null
+action_angles: null
 algo: mrfil
 task: reacher
 env: Reacher-v5
@@ -15,6 +22,8 @@ steps: 25000
 seed: 0
 eval_episodes: 10
 eval_every: 2500
+choice_steps: null
+until_success: null
 expert_return: -3.4
 random_return: -43.7
 termination: failure
@@ -30,7 +39,10 @@ max_log_std: 0.0
 device: auto
 threads: 1
 bfloat16: true
+max_matrix_size: 768
 bc_updates: null
+bc_lr: 0.003
+bc_weight_decay: null
 initial_log_std: -2.5
 gamma: 0.99
 batch_size: 96
@@ -52,32 +64,55 @@ bc_start: true
 tau: 1.0
 supervised_target: both
 bc_trust_steps: 800
+bc_trust: 5.0
 reward: graded
+reward_exponent: 0.7
 threshold_quantile: 0.5
 threshold: null
 held_out_share: 0.3
 ensemble_size: 5
 ensemble_hidden: [64, 64, 64]
 ensemble_updates: null
+ensemble_lr: 0.002
 ensemble_discord: 0.01
 balanced_variance: true
-bc_hold: 6.0
-sensor_noise: null
 model_hidden: [96, 96, 96, 96]
 model_updates: null
+model_lr: 0.006
+model_weight_decay: 0.1
+model_averaging: 0.025
+model_action_gain: 2.0
+model_noise: 1.2
 mbsr_updates: 200
 mbsr_trains_actor: false
 exploration_length: 2
 exploration_noise: 0.3
 exploitation_length: 10
+finish_multiple: 4.0
+standing_steps: 1000
+bc_hold: 6.0
+sensor_noise: null
 online_model: true
 model_updates_per_step: 0.7
+model_batch_size: 256
+model_demo_share: 0.3
 full_effort_steps: 5000
+min_update_share: 0.1
+max_update_share: 0.5
 model_horizon: 10
 branches: 64
-demos_digest: 0a7ba93b3e3488ad76d4ce33d63b815f70ccefe2e5d266c4250a0d8e9a6f92d6
+start_noise: 0.1
+opening_steps: 25
+lost_reward: 0.08
+final_value_weight: 0.5
+critic_input_noise: 0.1
+td_lambda: 0.9
+demos_digest: 1d9cfc2a2e0b687dfe282256105b246ca9aad67eb989770ab52efe7604650dad
 demos_return: -3.525344593524933
-demos_copy: ../../demonstrations/0a7ba93b3e3488ad
+demos_names:
+- []
+- []
+demos_copy: ../../demonstrations/ed6262c48aee0e53
 environment:
   observation_low: [-.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf, -.inf,
     -.inf]
@@ -88,5 +123,6 @@ environment:
   own_time_limit: 50
   time_limit: null
   noise: null
+earlier_env_args: []
 versions: {mrfil-ray: 0.3.0, ray: 2.61.0, torch: 2.13.0+cpu, gymnasium: 1.2.2, mujoco: 4.2.0,
   numpy: 2.4.6}
