@@ -10,7 +10,7 @@ from page import write_page
 from studies import ARMS
 from tabulate_runs import Seeds, Tasks, store, trained
 
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 from mrfil_ray.tasks import table
 
 STEPS = 10_000

@@ -15,7 +15,7 @@ from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.journal import read_rows
 from mrfil_ray.runs.plan import prepare
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 from mrfil_ray.tasks import table
 
 TO_GOAL = [(0, 2), (1, 3)]

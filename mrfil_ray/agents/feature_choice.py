@@ -14,7 +14,7 @@ from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.compute import computing
 from mrfil_ray.nets.features import wrapped
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 
 MOST_ROWS, MOST_EPISODES, NEIGHBOURS = 1000, 50, 5
 MOST_VALUES = 5_000_000

@@ -18,7 +18,7 @@ from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.ensemble import EnsembleReward
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 
 SHAPES_THE_FIT = (
     "seed",

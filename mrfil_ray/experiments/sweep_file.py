@@ -16,8 +16,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from mrfil_ray.agents.methods import METHODS, check_names, method
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import EVAL_EVERY
+from mrfil_ray.settings.base import Count, Settings
 from mrfil_ray.settings.parsing import parse_yaml, suggest, validated
-from mrfil_ray.settings.run import Count, Settings
 
 MAX_TRIALS, MAX_BYTES, MAX_VALUES = 10_000, 2**20, 200_000
 Space = dict[Literal["uniform", "loguniform", "randint", "choice"], list[Any]]

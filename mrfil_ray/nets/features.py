@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 
 PAIRED_WEIGHT = 0.3
 """Of a column that is part of a difference. Where things are matters less than how far apart."""

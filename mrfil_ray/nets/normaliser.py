@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.features import ActionFrame, ObservationFeatures
-from mrfil_ray.settings.run import FeatureSettings
+from mrfil_ray.settings.features import FeatureSettings
 
 OBS_LIMIT = 15.0
 """Observations are clipped this many spreads from the demonstrations' mean."""

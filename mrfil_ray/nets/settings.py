@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from mrfil_ray.settings.run import Amount, Layers, RunSettings
+from mrfil_ray.settings.base import Amount, Layers
+from mrfil_ray.settings.run import RunSettings
 
 Rate = Annotated[float, Field(gt=0, le=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 from pydantic_core import PydanticCustomError
 
 from mrfil_ray.nets.settings import BatchSize, Fraction, PerStep, Rate
-from mrfil_ray.settings.run import Amount, Layers, RunSettings, Share
+from mrfil_ray.settings.base import Amount, Layers, Share
+from mrfil_ray.settings.run import RunSettings
 
 ENSEMBLE_REWARDS = ("graded", "binary")
 

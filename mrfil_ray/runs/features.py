@@ -9,7 +9,8 @@ from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.wording import Finding, listed
 from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
-from mrfil_ray.settings.run import FeatureSettings, RunSettings
+from mrfil_ray.settings.features import FeatureSettings
+from mrfil_ray.settings.run import RunSettings
 
 chosen: WeakKeyDictionary[Demonstrations, dict[str, dict[str, Any]]] = WeakKeyDictionary()
 """A sweep's trials share their demonstrations, and with them the choice."""

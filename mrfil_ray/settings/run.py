@@ -2,16 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
-Count = Annotated[int, Field(ge=0)]
-Amount = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Layers = Annotated[
-    list[Annotated[int, Field(ge=1, le=8192)]],
-    Field(min_length=1, max_length=16),
-    BeforeValidator(lambda sizes: sizes.split(",") if isinstance(sizes, str) else sizes),
-]
+from mrfil_ray.settings.base import Amount, Count, Layers, Settings, Share
+from mrfil_ray.settings.features import FeatureSettings
+
 Names = Annotated[
     list[str],
     BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
@@ -30,12 +25,6 @@ Role = Literal[
     "success",
     "failure",
 ]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
 
 
 class DemoOptions(Settings):
@@ -59,21 +48,6 @@ class DemoOptions(Settings):
     """Learn from idle steps at the start of episodes too."""
     trust_demos: bool = False
     """Train even though the demonstrations seem not to come from this environment."""
-
-
-class FeatureSettings(Settings):
-    """What the learner sees and says. Unset, each follows the demonstrations. `[]` turns it off."""
-
-    differences: list[tuple[Count, Count]] | None = None
-    """Pairs of observation columns whose difference is seen too, as in `[[0, 2], [1, 3]]`."""
-    angles: list[Count] | None = None
-    """Observation columns that are angles in radians, and wrap."""
-    ignored_columns: list[Count] | None = None
-    """Observation columns that are not seen."""
-    relative_actions: list[Count | None] | None = None
-    """For each action, the observation column that it is learned as a change of, or null."""
-    action_angles: list[Count] | None = None
-    """Actions that are angles in radians, and wrap."""
 
 
 class RunSettings(FeatureSettings, DemoOptions):

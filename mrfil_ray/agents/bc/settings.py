@@ -1,7 +1,7 @@
 from pydantic import PositiveInt
 
 from mrfil_ray.nets.settings import OptimiserSettings, Rate
-from mrfil_ray.settings.run import Amount
+from mrfil_ray.settings.base import Amount
 
 
 class CloningSettings(OptimiserSettings):

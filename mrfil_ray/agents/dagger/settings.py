@@ -1,7 +1,7 @@
 from pydantic import PositiveInt
 
 from mrfil_ray.agents.bc.settings import CloningSettings
-from mrfil_ray.settings.run import Count
+from mrfil_ray.settings.base import Count
 
 
 class DAggerSettings(CloningSettings):

@@ -3,7 +3,8 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from mrfil_ray.nets.settings import Rate
-from mrfil_ray.settings.run import RunSettings, Share
+from mrfil_ray.settings.base import Share
+from mrfil_ray.settings.run import RunSettings
 
 
 class FAILSettings(RunSettings):

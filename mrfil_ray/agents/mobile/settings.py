@@ -6,7 +6,7 @@ from mrfil_ray.agents.sac.settings import OffPolicySettings
 from mrfil_ray.agents.settings import FROM_SCRATCH
 from mrfil_ray.nets.settings import Fraction, PerStep, Rate
 from mrfil_ray.rewards.settings import KernelSettings
-from mrfil_ray.settings.run import Layers
+from mrfil_ray.settings.base import Layers
 
 
 class MobILESettings(KernelSettings, OffPolicySettings):

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveInt
 from mrfil_ray.agents.sac.settings import SupervisedSettings
 from mrfil_ray.nets.settings import BatchSize, Fraction, ModelSettings, PerStep, Rate
 from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, EnsembleSettings
-from mrfil_ray.settings.run import Amount, Count
+from mrfil_ray.settings.base import Amount, Count
 
 
 class PaperSettings(ModelSettings, EnsembleSettings, SupervisedSettings):

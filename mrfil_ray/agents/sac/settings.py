@@ -5,7 +5,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from mrfil_ray.agents.bc.settings import CloningSettings
 from mrfil_ray.agents.settings import FROM_SCRATCH, DiscountSettings
 from mrfil_ray.nets.settings import OptimiserSettings, PerStep, Rate
-from mrfil_ray.settings.run import Amount, Count
+from mrfil_ray.settings.base import Amount, Count
 
 
 class OffPolicySettings(DiscountSettings, OptimiserSettings):
