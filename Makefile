@@ -1,7 +1,8 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: install arms demo test lint test-cluster benchmark
+.PHONY: install arms demo test lint pytest test-cluster benchmark
 
 install: .venv/installed
 
@@ -25,8 +26,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/pytest
+pytest: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal --durations 10
+
+test: lint pytest
 
 benchmark: install
 	$(BIN)/python benchmarks/run.py

@@ -1,10 +1,23 @@
+import os
+import subprocess
+
 import pytest
 import ray
 from helpers import CHASE, DOCK, ROPE, recorded
 
 from mrfil_ray import connect
+from mrfil_ray.algorithms.connection import RAY
 from mrfil_ray.data.readers import npz
 from mrfil_ray.nets.compute import computing
+
+# Ray lowers its workers' priority, so a test in another process would starve them.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Each test process starts a Ray of its own. They must not race to write the user's token."""
+    subprocess.run([*RAY, "get-auth-token", "--generate"], capture_output=True, check=True)
 
 
 @pytest.fixture(scope="session")

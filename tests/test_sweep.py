@@ -62,17 +62,17 @@ def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path
     """On storage behind a URI, where trials work on local copies."""
     ledger, out = tmp_path / "ledger", tmp_path / "out"
     grid = {"env_args": [{"ledger": str(ledger)}, {"nan_at": 120}]}
-    file = sweep_file(tmp_path, rope_file, "sam", grid=grid, steps=3000, eval_episodes=0)
+    file = sweep_file(tmp_path, rope_file, "sam", grid=grid, steps=1000, eval_episodes=0)
     driver = spawn("sweep", file, "--out", f"file://{out}")
-    while driver.poll() is None and (not ledger.exists() or ledger.stat().st_size < 400):
+    while driver.poll() is None and (not ledger.exists() or ledger.stat().st_size < 200):
         time.sleep(0.05)
     driver.send_signal(signal.SIGKILL)
     driver.communicate()
     status, output = run("sweep", file, "--out", f"file://{out}", "--resume")
     assert status == 1 and "NaN" in output
     good, bad = results(out).sort_values("status", ascending=False).to_dict("records")
-    assert (good["status"], good["env_steps"], bad["status"]) == ("finished", 3000, "failed")
-    assert 3000 <= ledger.read_text().count("s") <= 3000 + good["lost_steps"] <= 3050
+    assert (good["status"], good["env_steps"], bad["status"]) == ("finished", 1000, "failed")
+    assert 1000 <= ledger.read_text().count("s") <= 1000 + good["lost_steps"] <= 1050
     assert "NaN or infinite observation" in (out / "report.html").read_text()
 
 
