@@ -13,7 +13,8 @@ from mrfil_ray import algorithms
 from mrfil_ray.agents.methods import METHODS
 
 LEARNING = re.compile(r"mrfil_ray\.(agents|rewards|nets|data\.(batch|stores|sampler))\b")
-REWARD_ACTOR = "mrfil_ray.algorithms.reward_actor"
+LOOP = re.compile(r"mrfil_ray\.algorithms\.(?!(connection|migration|ray_private|refusals|device)$)")
+"""All of algorithms/ except what starts Ray, refuses options, picks a GPU or opens old runs."""
 
 
 class WithoutDocstrings(ast.NodeTransformer):
@@ -27,12 +28,12 @@ def meaning(source: str) -> str:
 
 
 def learning_modules(algo: str) -> list[str]:
-    """The method's file in algorithms/, and what it builds its agent and its reward from."""
+    """What the method builds its agent and its reward from, and the loop that drives them."""
     config = getattr(algorithms, METHODS[algo].config)
     graph = grimp.build_graph("mrfil_ray", cache_dir=None)
     agent, own = config.agent_class.__module__, config.__module__
-    used = set(filter(LEARNING.match, graph.find_upstream_modules(agent))) | {agent, own}
-    used |= graph.find_modules_directly_imported_by(own) & {REWARD_ACTOR}
+    used = {agent, *filter(LEARNING.match, graph.find_upstream_modules(agent))}
+    used |= {own, *filter(LOOP.match, graph.find_upstream_modules(own))}
     # A stored run's settings are compared by their values.
     return sorted(name for name in used if not name.endswith(".settings"))
 

@@ -37,7 +37,9 @@ def test_a_run_is_not_reused_for_other_settings(change):
 def test_a_run_is_outdated_by_its_own_methods_code_and_not_by_comments():
     own = {"nets.dynamics", "rewards.ensemble", "algorithms.mrfil", "algorithms.reward_actor"}
     shared = {"nets.soap", "data.sampler", "agents.sac.agent"}
+    shared |= {f"algorithms.{name}" for name in ("base", "config", "learner", "module", "runner")}
+    neither = {"algorithms.gail", "algorithms.connection", "algorithms.refusals"}
     for algo, wanted in (("mrfil", own | shared), ("sam", shared)):
         used = {name.removeprefix("mrfil_ray.") for name in learning_modules(algo)}
-        assert used & (own | shared) == wanted
+        assert used & (own | shared | neither) == wanted
     assert meaning('"""Doc."""\nRATE = (1)  # Why.') == meaning("RATE = 1") != meaning("RATE = 2")
