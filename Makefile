@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.11
 WORKERS ?= 2
 BIN := .venv/bin
 

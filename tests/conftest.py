@@ -8,6 +8,7 @@ from helpers import CHASE, DOCK, ROPE, recorded
 from mrfil_ray import connect
 from mrfil_ray.algorithms.connection import RAY
 from mrfil_ray.data.readers import npz
+from mrfil_ray.errors import UserError
 from mrfil_ray.nets.compute import computing
 
 # Ray lowers its workers' priority, so a test in another process would starve them.
@@ -18,6 +19,17 @@ os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 def pytest_xdist_setupnodes():
     """Each test process starts a Ray of its own. They must not race to write the user's token."""
     subprocess.run([*RAY, "get-auth-token", "--generate"], capture_output=True, check=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """`make install` leaves the arms out, as they need an environment of their own."""
+    try:
+        return (yield)
+    except UserError as error:
+        if "needs the `arms` extra" not in str(error):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

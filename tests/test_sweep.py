@@ -1,10 +1,12 @@
 """Sweeps on Ray Tune, through the command line."""
 
+import itertools
 import json
 import math
 import os
 import shutil
 import signal
+import threading
 import time
 
 import pandas as pd
@@ -14,11 +16,16 @@ import yaml
 from helpers import ROOT, ROPE, addresses, run, spawn, summary, tiny
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mrfil_ray.agents.methods import resolve
 from mrfil_ray.cli.sweep_display import board_table
+from mrfil_ray.errors import UserError
+from mrfil_ray.experiments import lease
+from mrfil_ray.experiments.machines import Machine, share
 from mrfil_ray.experiments.storage import Storage
-from mrfil_ray.experiments.sweep import Sweep
-from mrfil_ray.experiments.sweep_file import read_sweep
+from mrfil_ray.experiments.sweep import Sweep, claimed
+from mrfil_ray.experiments.sweep_file import SweepOptions, read_sweep
 from mrfil_ray.experiments.trial import merit
+from mrfil_ray.tasks import tasks
 
 
 def sweep_file(folder, rope_file, algo="mrfil", **settings):
@@ -133,17 +140,72 @@ def test_early_stopping_ends_the_worse_trial(rope_file, tmp_path):
     ]
 
 
-def test_trials_pack_onto_two_machines_with_two_gpus_each(rope_file, tmp_path):
-    given = {"env": "gathering:Rope-v0", "env_args": {"folder": str(tmp_path), "count": 6}}
-    given |= {"grid": {"seed": list(range(6))}, "steps": 50, "eval_episodes": 0}
+def test_trials_share_gpus_and_fill_a_machine_that_has_none(rope_file, tmp_path):
+    given = {"env": "gathering:Rope-v0", "env_args": {"folder": str(tmp_path), "count": 4}}
+    given |= {"grid": {"seed": list(range(4))}, "steps": 50, "eval_episodes": 0}
     file = sweep_file(tmp_path, rope_file, "sam", **given)
     shutil.copy(ROOT / "tests/cluster/gathering.py", tmp_path)
     status, output = run(
-        "sweep", file, "--out", tmp_path / "out", program=[ROOT / "tests/cluster/two_nodes.py"]
+        "sweep", file, "--out", tmp_path / "out", program=["-m", "cluster.two_nodes"]
     )
     assert status == 0, output
     places = [tuple(json.loads(path.read_text())) for path in tmp_path.glob("*.place")]
-    assert len(places) == 6 and len(set(places)) == 4 and len({node for node, _ in places}) == 2
+    assert sorted(map(len, places)) == [1, 2, 2, 2]
+    assert len(set(places)) == 3 and len({node for node, *_ in places}) == 2
+
+
+@pytest.mark.parametrize(
+    ("device", "options", "count", "found", "with_gpu"),
+    [
+        ("auto", {}, 70, [(64, 1)], [*range(8), *range(64, 70)]),
+        ("auto", {}, 10, [(4, 1), (4, 0)], [0, 1, 2, 3, 8, 9]),
+        ("auto", {"trials_per_gpu": 1}, 4, [(4, 2)], [0, 1]),
+        ("auto", {"max_concurrent": 2}, 20, [(64, 1)], range(20)),
+        ("auto", {}, 20, [(8, 2), (8, 2)], range(20)),
+        ("cuda", {}, 20, [(64, 1), (8, 0)], range(20)),
+    ],
+)
+def test_trials_that_the_gpus_have_no_room_for_take_cpus(device, options, count, found, with_gpu):
+    given = resolve({"device": device}), SweepOptions(**options), count
+    shares = [share(*given, [Machine(*has) for has in found], place) for place in range(count)]
+    assert [place for place, own in enumerate(shares) if "GPU" in own] == list(with_gpu)
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """Opens one URI as another driver would."""
+    monkeypatch.setattr(lease, "RENEW_S", 0.02)
+    copies = (tmp_path / f"copy-{i}" for i in itertools.count())
+    return lambda: Storage(f"file://{tmp_path}/bucket", next(copies))
+
+
+def test_a_second_driver_on_one_uri_is_refused_until_the_first_has_left(bucket):
+    lost = threading.Event()
+    with claimed(bucket(), False, lost.set):
+        for _ in range(2):
+            second = claimed(bucket(), True, lost.set)
+            with pytest.raises(UserError, match="Another sweep is running"), second:
+                pass
+    with claimed(bucket(), False, lost.set):
+        assert len(bucket().listing()) == 1
+    assert not bucket().listing() and not lost.is_set()
+
+
+def test_a_driver_that_was_taken_for_dead_is_told_to_stop(bucket, monkeypatch):
+    lost, awake, stalled = threading.Event(), threading.Event(), bucket()
+    monkeypatch.setattr(lease, "EXPIRE_S", 0.1)
+    monkeypatch.setattr(stalled, "read", lambda name: awake.wait(60) and bucket().read(name))
+    with claimed(stalled, False, lost.set), claimed(bucket(), True, lambda: None):
+        awake.set()
+        assert lost.wait(60)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tune_configs/*.yaml")), ids=lambda p: p.stem)
+def test_a_shipped_sweep_is_documented_and_names_real_tasks_and_settings(path):
+    """This much needs no environment, and so no extra."""
+    assert f"`{path.name}`" in (ROOT / "docs/sweeps.md").read_text()
+    trials = read_sweep(path).trials
+    assert len(trials) > 1 and all(resolve(trial.given).task in tasks() for trial in trials)
 
 
 def test_pushing_sends_changes_and_deletions(tmp_path):

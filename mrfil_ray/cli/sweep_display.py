@@ -15,9 +15,9 @@ from mrfil_ray.algorithms.connection import connect
 from mrfil_ray.cli.results_display import conclude, table_of
 from mrfil_ray.cli.terminal import chatter_to, console, figure
 from mrfil_ray.experiments import machines
-from mrfil_ray.experiments.report import success
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.sweep import Board, Sweep, claimed
+from mrfil_ray.experiments.tables import success
 from mrfil_ray.experiments.train import stopping_gently
 
 ORDER = ("running", "retrying", "failed", "stopped", "waiting", "stopped early", "finished")
@@ -126,7 +126,7 @@ def watch_sweep(sweep: Sweep, where: str, resume: bool, address: str | None, nod
     """Returns the exit status."""
     with ExitStack() as exits:
         storage = exits.enter_context(closing(Storage(where)))
-        exits.enter_context(claimed(storage, resume))
+        exits.enter_context(claimed(storage, resume, sweep.interrupt))
         out = exits.enter_context(chatter_to(storage.local / "ray.log"))
         exits.callback(sweep.close)
         if nodes > 1:

@@ -96,9 +96,13 @@ def check_shared(storage: Storage) -> None:
 
 
 def share(
-    settings: RunSettings, options: SweepOptions, trials: int, found: list[Machine]
+    settings: RunSettings, options: SweepOptions, trials: int, found: list[Machine], place: int = 0
 ) -> Resources:
-    """What one trial reserves, its reward actor included. Never more than one machine has."""
+    """What the trial at `place` in the queue reserves, its reward actor included.
+
+    That is never more than one machine has. Of the trials that can run at once, those for which
+    the GPUs have no room take CPUs alone, unless they ask for `cuda`.
+    """
     with_gpus = [machine for machine in found if machine.gpus and machine.cpus]
     if settings.device == "cuda" and not with_gpus:
         raise UserError("device is cuda, but no machine has a GPU. Leave it at auto.")
@@ -107,9 +111,15 @@ def share(
         raise UserError("No machine of the cluster offers a CPU. Start a worker.")
     if usable is not with_gpus:
         return {"CPU": cpus}
-    at_once = min(trials, options.max_concurrent or trials, sum(m.cpus // cpus for m in usable))
-    per_gpu = math.ceil(at_once / sum(machine.gpus for machine in usable))
+
+    def at_once(on: list[Machine]) -> int:
+        return min(trials, options.max_concurrent or trials, sum(m.cpus // cpus for m in on))
+
+    per_gpu = math.ceil(at_once(with_gpus) / sum(machine.gpus for machine in with_gpus))
     per_gpu = options.trials_per_gpu or min(per_gpu, MOST_PER_GPU)
+    room = sum(min(m.cpus // cpus, m.gpus * per_gpu) for m in with_gpus)
+    if settings.device == "auto" and place % at_once(found) >= room:
+        return {"CPU": cpus}
     return {"CPU": cpus, "GPU": math.floor(1e4 / per_gpu) / 1e4}
 
 

@@ -1,16 +1,16 @@
 """A run's or a sweep's results, as pandas tables."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mrfil_ray.errors import UserError
-from mrfil_ray.runs.folder import FACTS, RunFolder
-from mrfil_ray.runs.opening import MAY_CHANGE
+from mrfil_ray.experiments.labels import CONDITION_FACTS, Label, Settings, label, telling_settings
+from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.outcomes import wilson
 
 RECORD = "sweep.json"
@@ -37,13 +37,6 @@ NUMBERS = [
     *(prefix + name for prefix in POLICIES for name in SUCCESS),
 ]
 CURVE = ["env_steps", "eval_return", "score", *SUCCESS]
-FOLLOW = {"algo", "seed", "task", "env", *FACTS, *MAY_CHANGE} - {
-    "steps",
-    "learn_between_episodes",
-    "env_args",
-    "until_success",
-}
-"""Settings that tell no two variants of a method apart."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +46,29 @@ class Results:
     curves: pd.DataFrame
     """A row per evaluation: its trial and steps, and the newest policy's figures."""
     swept: list[str]
-    """The settings that differ between trials of one method on one task."""
+    """The settings that tell conditions or methods apart. Each is a column of `trials`."""
     variances: dict[str, dict[str, Any]]
+    settings: dict[str, Settings] = field(default_factory=dict)
+    """By trial."""
+
+    @cached_property
+    def labels(self) -> dict[str, tuple[Label, Label]]:
+        """Each trial's condition and method, in words that tell these trials apart."""
+        rows = self.trials[["trial", "task", "algo"]].itertuples(index=False)
+        return label(
+            {
+                name: self.settings.get(name, {"task": task, "algo": algo})
+                for name, task, algo in rows
+            }
+        )
+
+    def labelled(self) -> pd.DataFrame:
+        """`trials` with `condition`, `method`, and `final_return` as `return` too."""
+        labels, trials = self.labels.values(), self.trials
+        trials = trials.assign(**{"return": trials["final_return"]})
+        trials.insert(1, "condition", [str(condition) for condition, _ in labels])
+        trials.insert(2, "method", [str(method) for _, method in labels])
+        return trials
 
 
 def read_record(root: Path) -> dict[str, dict[str, Any]]:
@@ -90,7 +104,7 @@ def read_results(root: Path) -> Results:
     folders = sorted({*found, *(root / "trials" / name for name in record)})
     if not folders:
         raise UserError(f"{root} holds no run and no sweep.")
-    rows, settings, curves, variances = [], [], [], {}
+    rows, configs, curves, settings, variances = [], [], [], {}, {}
     for folder in folders:
         name = (
             str(folder.relative_to(root)).removeprefix("trials/")
@@ -104,21 +118,15 @@ def read_results(root: Path) -> Results:
         told = record.get(name, {})
         if told.get("status") in ("failed", "stopped early") and summary["status"] != "finished":
             summary |= told
-        task = config.get("task") or config.get("env") or "unknown"
+        settings[name] = own = telling_settings(config)
         names = {
             "trial": name,
-            "task": task,
-            "algo": config.get("algo", "unknown"),
+            "task": own["task"],
+            "algo": own["algo"],
             "seed": config.get("seed"),
         }
         rows.append(flat(summary) | names)
-        settings.append(
-            {
-                k: str(v) if isinstance(v, list | dict) or v is None else v
-                for k, v in config.items()
-                if k not in FOLLOW
-            }
-        )
+        configs.append(config)
         curves += [{"trial": name, **with_interval(point)} for point in summary.get("curve", [])]
         if "learner" in summary.get("variance", {}):
             variances[name] = summary["variance"]
@@ -126,36 +134,10 @@ def read_results(root: Path) -> Results:
     trials = pd.DataFrame(rows).reindex(columns=columns)
     trials["chosen"] = pd.Series([row.get("chosen") for row in rows], dtype=object)  # Whole steps.
     trials[NUMBERS] = trials[NUMBERS].astype(float)
-    values = pd.DataFrame(settings)
-    spread = values.groupby([trials["task"], trials["algo"]]).nunique().max()
-    swept = [str(name) for name in spread.index[spread > 1]]
-    for name in swept:  # Blank where a method has one value, as then it marks no variant.
-        varies = values[name].groupby([trials["task"], trials["algo"]]).transform("nunique") > 1
-        trials[name] = values[name].where(varies)
+    named = (key for pair in label(settings).values() for part in pair for key in part.settings)
+    swept = list(dict.fromkeys(k.partition(".")[0] for k in named if k not in CONDITION_FACTS))
+    for name in swept:
+        values = (config.get(name) for config in configs)
+        trials[name] = [str(v) if isinstance(v, list | dict) else v for v in values]
     points = pd.DataFrame(curves, columns=["trial", *CURVE]).astype(dict.fromkeys(CURVE, float))
-    return Results(trials, points, swept, variances)
-
-
-def variants(results: Results) -> pd.Series:
-    """Each trial's method with its swept settings: what is compared, over seeds."""
-
-    def label(row: pd.Series) -> str:
-        shown = {name: row[name] for name in results.swept if pd.notna(row[name])}
-        parts = (f"{k}={v:.10g}" if isinstance(v, float) else f"{k}={v}" for k, v in shown.items())
-        return " ".join([row["algo"], *parts])
-
-    return results.trials.apply(label, axis=1)
-
-
-def comparison(results: Results) -> pd.DataFrame:
-    """Medians over the finished trials of each variant. Never reaching expert level is infinity."""
-    trials = results.trials.assign(method=variants(results))
-    keys = ["task", "method"]
-    finished = trials[trials["status"] == "finished"].copy()
-    scored = finished["score"].notna()
-    finished.loc[scored, "steps_to_expert"] = finished.loc[scored, "steps_to_expert"].fillna(np.inf)
-    groups = finished.groupby(keys)
-    table = trials.groupby(keys).size().to_frame("trials").join(groups.size().rename("finished"))
-    table = table.join(groups[NUMBERS].median()).join(groups["score"].agg(["min", "max"]))
-    table = table.join(groups["success_rate"].agg(worst_success="min", best_success="max"))
-    return table.fillna({"finished": 0}).reset_index()
+    return Results(trials, points, swept, variances, settings)

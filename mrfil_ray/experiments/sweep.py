@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from mrfil_ray import files
 from mrfil_ray.algorithms.connection import connect
 from mrfil_ray.errors import RunError, UserError
 from mrfil_ray.experiments import machines
+from mrfil_ray.experiments.lease import leased
 from mrfil_ray.experiments.machines import Resources
 from mrfil_ray.experiments.results import FILES, RECORD, flat, read_record, read_summary
 from mrfil_ray.experiments.shipping import check_included, stage
@@ -43,21 +44,24 @@ Board = dict[str, dict[str, Any]]
 
 
 @contextmanager
-def claimed(storage: Storage, resume: bool) -> Iterator[None]:
+def claimed(storage: Storage, resume: bool, on_lost: Callable[[], None]) -> Iterator[None]:
     """The sweep's folder, for this driver alone. One that holds anything else is refused."""
-    try:
-        storage.pull(wanted=lambda name: name.endswith(FILES))
-        if (storage.local / RECORD).exists():
-            if not resume:
-                raise UserError(
-                    f"{storage.where} holds a sweep already. Give --resume, or another --out."
-                )
-        elif any(Path(name).name[0] != "." and name != "ray.log" for name in storage.listing()):
-            raise UserError(f"{storage.where} exists and is not empty. Choose another --out.")
-        storage.local.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot use {storage.where}: {error}") from None
-    with locked(RunFolder(storage.local)):
+    with ExitStack() as exits:
+        try:
+            if storage.is_remote:
+                exits.enter_context(leased(storage, on_lost))
+            storage.pull(wanted=lambda name: name.endswith(FILES))
+            if (storage.local / RECORD).exists():
+                if not resume:
+                    raise UserError(
+                        f"{storage.where} holds a sweep already. Give --resume, or another --out."
+                    )
+            elif any(name[0] != "." and name != "ray.log" for name in storage.listing()):
+                raise UserError(f"{storage.where} exists and is not empty. Choose another --out.")
+            storage.local.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"Cannot use {storage.where}: {error}") from None
+        exits.enter_context(locked(RunFolder(storage.local)))
         yield
 
 
@@ -88,8 +92,13 @@ class Sweep:
                 raise UserError(f"{self.file.path}, trial {trial.name}: {error}") from None
 
     def shares(self, found: list[machines.Machine]) -> dict[str, Resources]:
-        count, options = len(self.plans), self.file.options
-        return {n: machines.share(p.settings, options, count, found) for n, p in self.plans.items()}
+        """Of the trials that have yet to run: all of them, until the folder is opened."""
+        waiting = [n for n in self.plans if not self.board or self.board[n]["status"] == "waiting"]
+        options, count = self.file.options, len(waiting)
+        return {
+            name: machines.share(self.plans[name].settings, options, count, found, place)
+            for place, name in enumerate(waiting)
+        }
 
     def start(self, storage: Storage, address: str | None, nodes: int, shipped: Path) -> str | None:
         """Start or join Ray, check the machines, and open the folder. Returns the dashboard."""
@@ -169,8 +178,7 @@ class Sweep:
         from mrfil_ray.experiments.trial import Trial
 
         options, shares = self.file.options, self.shares(machines.machines())
-        waiting = [name for name, row in self.board.items() if row["status"] == "waiting"]
-        if not waiting:
+        if not shares:
             return
         scratch = f"mrfil-{secrets.token_hex(8)}"
 
@@ -190,7 +198,7 @@ class Sweep:
                 tune.with_resources(
                     Trial, lambda c: tune.PlacementGroupFactory([shares[c["trial"]["name"]]])
                 ),
-                param_space={"trial": tune.grid_search([config(name) for name in waiting])},
+                param_space={"trial": tune.grid_search([config(name) for name in shares])},
                 tune_config=tune.TuneConfig(
                     scheduler=self.scheduler(), max_concurrent_trials=options.max_concurrent
                 ),

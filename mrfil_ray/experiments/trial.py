@@ -18,7 +18,7 @@ from mrfil_ray.experiments.hangs import STOPS, ending_hangs
 from mrfil_ray.experiments.storage import Storage
 from mrfil_ray.experiments.train import build, stopping_gently
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.journal import LOST_TALLY
+from mrfil_ray.runs.journal import LOST_TALLY, add_to_tally
 from mrfil_ray.runs.opening import locked
 
 SHOWN = (
@@ -92,8 +92,7 @@ class Trial(tune.Trainable):
                 part = os.path.relpath(demos, storage.local)
                 storage.pull(part, lambda name: not (storage.local / name).exists())
         if (marker := self.folder.transitions / IN_FLIGHT).exists():
-            with (self.folder.transitions / LOST_TALLY).open("ab") as tally:
-                tally.write(b"." * int(marker.read_text()))
+            add_to_tally(self.folder.transitions, LOST_TALLY, int(marker.read_text()))
 
     def push(self, about_to_take: int) -> None:
         """Steps reach a URI once an iteration. Should this one never end, its steps are lost."""

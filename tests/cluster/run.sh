@@ -16,7 +16,7 @@ if [ "${1:-}" != inside ]; then
   work=$(mktemp -d /var/tmp/mrfil-cluster-XXXXXX)
   trap 'rm -rf "$work"' EXIT
   echo "== Fetching the wheels that the nodes will install from"
-  pip download -q -c "$project/constraints.txt" -d "$work/wheels" "$project" setuptools
+  pip download -q -c "$project/constraints.txt" -d "$work/wheels" "$project" pip setuptools
   unshare --net --mount --pid --fork --kill-child --mount-proc "$0" inside "$work"
   exit
 fi
@@ -26,7 +26,12 @@ shared=$work/shared
 fail() { echo "FAILED: $*"; exit 1; }
 await() { for _ in $(seq 600); do eval "$1" && return; sleep 0.5; done; fail "timed out: $1"; }
 
+# A /tmp of its own, which must not hide a checkout that lies there.
+mkdir "$work/project"
+mount --bind "$project" "$work/project"
 mount -t tmpfs tmpfs /tmp
+mkdir -p "$project"
+mount --bind "$work/project" "$project"
 ip link set lo up
 ip link add bridge0 type bridge
 ip addr add 192.0.2.1/24 dev bridge0
