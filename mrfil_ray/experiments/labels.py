@@ -30,7 +30,7 @@ FOLLOW_THE_DATA = {
 """These differ between conditions as a matter of course, so they are compared within one."""
 IGNORED = {"seed", "env", *FACTS, *MAY_CHANGE} - {
     *CONDITION_FACTS,
-    *("steps", "until_success", "learn_between_episodes", "expert"),
+    *("steps", "until_success", "learn_between_episodes", "control_hz", "expert"),
 }
 """What changes neither the problem nor the learner."""
 LONGEST_VALUE = 32
