@@ -30,7 +30,7 @@ from mrfil_ray.runs import copies
 from mrfil_ray.runs.choice import CLONE
 from mrfil_ray.runs.export import export_policy, export_sampler
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.health import health, recent_results
+from mrfil_ray.runs.health import recent_results
 from mrfil_ray.runs.opening import locked, open_run
 from mrfil_ray.runs.outcomes import Figures
 from mrfil_ray.runs.run import Run
@@ -212,14 +212,12 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         except Exception as error:
             self.fail(error)
             raise
-        steps, found = self.state.env_steps, health(self.run.history)
-        counts = {"phase": phase, "env_steps": steps, "falls": self.run.history.falls}
-        counts["health"] = found and found.word
+        steps = self.state.env_steps
         runners = result.setdefault(ENV_RUNNER_RESULTS, {})
         if not idle:
             returned = runners.get(EPISODE_RETURN_MEAN)
             row |= {"train_return": None if returned is None else float(returned)}
-            self.run.record(counts | row)
+            self.run.record(phase, row)
             if phase != ONLINE or self.finished or self.run.overdue:
                 self.checkpoint()
             self.run.summarise("finished" if self.finished else "running")
@@ -228,7 +226,8 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
             "train_success_rate": recent.get("train_success_rate")
         }
         ends = {NUM_ENV_STEPS_SAMPLED_LIFETIME: steps, "done": self.finished}
-        return result | counts | ends | {k: np.nan if v is None else v for k, v in figures.items()}
+        result |= self.run.counts(phase) | ends
+        return result | {k: np.nan if v is None else v for k, v in figures.items()}
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
         """Deterministic episodes of the newest policy, on an environment of their own."""

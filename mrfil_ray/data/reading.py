@@ -1,12 +1,10 @@
 """The account of a reading: what was taken as what, and what was left out."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mrfil_ray.data.wording import listed
 from mrfil_ray.settings import DemoOptions
-
-MOST_NAMES = 40
 
 
 @dataclass
@@ -53,17 +51,3 @@ class Reading:
             for sentence, (total, first) in self.counts.items()
         )
         return [*notes, *self.remarks, *counted]
-
-
-def listed(names: Sequence[str]) -> str:
-    """In their order, with a long run of numbered names as 'obs_0 to obs_11'."""
-    runs: list[list[str]] = []
-    for name in names:
-        before = runs[-1][-1] if runs else ""
-        if re.sub(r"\d+(?=\D*$)", lambda m: str(int(m[0]) + 1), before) == name != before:
-            runs[-1].append(name)
-        else:
-            runs.append([name])
-    parts = [f"{run[0]} to {run[-1]}" if len(run) > 4 else ", ".join(run) for run in runs]
-    more = sum(map(len, runs[MOST_NAMES:]))
-    return ", ".join(parts[:MOST_NAMES]) + (f" and {more:,} more" if more else "")

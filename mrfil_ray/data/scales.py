@@ -15,10 +15,10 @@ def some_rows(demos: Demonstrations) -> np.ndarray:
 
 def followed(demos: Demonstrations, rows: np.ndarray, steps: int = 1) -> np.ndarray:
     """Those of the rows whose next `steps` steps were recorded too."""
-    rows = rows[rows < len(demos) - steps]
-    rows = rows[~(demos.terminals[rows] | demos.timeouts[rows])]
-    rows = rows[(demos.next_observations[rows] == demos.observations[rows + 1]).all(1)]
-    return rows if steps == 1 else followed(demos, rows + 1, steps - 1) - 1
+    follows = np.append(demos.episodes.follows(), False)
+    for step in range(steps):
+        rows = rows[follows[rows + step]]
+    return rows
 
 
 def changes(demos: Demonstrations, rows: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """How far an episode's states lie from the demonstrations', for want of outcomes and rewards."""
 
 import numpy as np
+import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.nets.normaliser import spread, varies
 
 POINTS, MOST_EPISODES = 200, 50
 ENDED = 2.0
@@ -26,10 +28,10 @@ class Distance:
         spans = spans[:: -(-len(spans) // MOST_EPISODES)]
         rng = np.random.default_rng(0)
         seen = demos.next_observations[np.sort(rng.integers(len(demos), size=10 * POINTS))]
-        spread = np.maximum(seen.std(0), np.ptp(seen, axis=0) / 15)
-        varies = spread > 1e-6 * np.abs(seen).max(0) + 1e-12
+        columns = torch.from_numpy(seen)
+        scale, varied = spread(columns).numpy(), varies(columns).numpy()
         self.mean = seen.mean(0)
-        self.gain = varies / np.where(varies, spread, 1) / np.sqrt(max(varies.sum(), 1))
+        self.gain = varied / np.where(varied, scale, 1) / np.sqrt(max(varied.sum(), 1))
         own = [
             self.points(demos.next_observations[a:b], int(demos.time[b - 1]) + 1, ends_in_success)
             for a, b in spans

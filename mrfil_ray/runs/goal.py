@@ -5,7 +5,7 @@ from typing import Any
 
 from mrfil_ray.errors import RunError
 from mrfil_ray.runs.choice import CLONE, Candidate
-from mrfil_ray.runs.history import History
+from mrfil_ray.runs.history import WINDOW, History
 from mrfil_ray.runs.outcomes import EpisodeResult, most_episodes_to_show, wilson
 from mrfil_ray.runs.selection import Selection
 from mrfil_ray.runs.state import RunState
@@ -25,7 +25,7 @@ def worth_a_look(history: History, state: RunState, rate: float) -> bool:
         )
     if not state.env_steps:
         return True
-    new = history.results[state.tested_episodes :][-20:]
+    new = history.results[state.tested_episodes :][-WINDOW:]
     if len(new) < FEWEST or state.env_steps < state.next_test:
         return False
     return successes(new) / len(new) >= rate - SLACK

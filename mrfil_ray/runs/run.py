@@ -20,6 +20,7 @@ from mrfil_ray.runs import goal, journal
 from mrfil_ray.runs.choice import CLONE
 from mrfil_ray.runs.evaluation import Play, playing
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.health import Health, health
 from mrfil_ray.runs.history import History
 from mrfil_ray.runs.log import ProgressLog
 from mrfil_ray.runs.outcomes import EpisodeResult, Figures
@@ -42,6 +43,8 @@ class Run:
         self.clock = self.saved_at = time.monotonic()
         self.saved = self.place()
         self.summary: dict[str, Any] = {}
+        self.health: Health | None = None
+        """As of the last iteration."""
         self.first_steps: list[Episodes] = []
         self.backlog = np.empty(0)
         """Steps that were taken after the checkpoint, and wait to be learned from."""
@@ -57,6 +60,7 @@ class Run:
         for results in state.trials.values():
             for result in results:
                 self.history.notice(result)
+        self.health = health(self.history)
         return steps
 
     def write_off(self, missing: int) -> None:
@@ -200,12 +204,21 @@ class Run:
 
     # Files.
 
-    def record(self, row: dict[str, Any]) -> None:
+    def record(self, phase: str, row: dict[str, Any]) -> None:
         """Close an iteration."""
         self.tick()
         self.state.iteration += 1
-        counts = {"iteration": self.state.iteration, "wall_s": self.state.wall_s}
-        self.log.add(counts | {"episodes": self.history.ended} | row)
+        self.health = health(self.history)
+        times = {"iteration": self.state.iteration, "wall_s": self.state.wall_s}
+        self.log.add(times | {"episodes": self.history.ended} | self.counts(phase) | row)
+
+    def counts(self, phase: str) -> dict[str, Any]:
+        return {
+            "phase": phase,
+            "env_steps": self.state.env_steps,
+            "falls": self.history.falls,
+            "health": self.health and self.health.word,
+        }
 
     @property
     def unsaved(self) -> bool:
@@ -233,7 +246,14 @@ class Run:
 
     def summarise(self, status: str, error: str | None = None) -> None:
         self.tick()
-        ending = {"status": status, "error": error, "goal_reached": self.goal_reached}
+        found = self.health
+        ending = {
+            "status": status,
+            "error": error,
+            "goal_reached": self.goal_reached,
+            "health": found and found.word,
+            "health_detail": found and found.text,
+        }
         self.summary = write_summary(self.folder, self.state, self.history, ending)
 
     def tick(self) -> None:

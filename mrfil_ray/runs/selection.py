@@ -11,7 +11,7 @@ from mrfil_ray.policies.rollout import CHOICE_SEED
 from mrfil_ray.runs.choice import CLONE, Candidate, choose, nominee
 from mrfil_ray.runs.evaluation import Play
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.history import History
+from mrfil_ray.runs.history import WINDOW, History
 from mrfil_ray.runs.outcomes import EpisodeResult
 from mrfil_ray.runs.state import RunState
 
@@ -68,7 +68,7 @@ class Selection:
         return choose(lambda: history.measure, candidates, self if self.player else None)
 
     def affordable(self) -> float:
-        plan, lengths = self.history.plan, [r.steps for r in self.history.results[-20:]]
+        plan, lengths = self.history.plan, [r.steps for r in self.history.results[-WINDOW:]]
         spare = self.budget - plan.time_limit
         if not self.player or spare < 0:
             return 0

@@ -9,7 +9,6 @@ import numpy as np
 from mrfil_ray import files
 from mrfil_ray.runs.choice import CLONE
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.health import health
 from mrfil_ray.runs.history import History
 from mrfil_ray.runs.journal import EVALUATION_TALLY, LOST_TALLY, count_rows, tally
 from mrfil_ray.runs.outcomes import Figures
@@ -27,7 +26,7 @@ def steps_to_expert(steps: list[int], scores: list[float], level: float = 0.9) -
 def write_summary(
     folder: RunFolder, state: RunState, history: History, ending: dict[str, Any]
 ) -> dict[str, Any]:
-    """`ending` has the status, the error and whether the goal was reached."""
+    """`ending` has the status, the error, the health and whether the goal was reached."""
     plan = history.plan
     settings, score = plan.settings, plan.reference.score
     taken, torn = count_rows(folder.transitions, plan)
@@ -46,7 +45,7 @@ def write_summary(
         for step, point in state.curve.items()
     ]
     scored = [point for point in curve if point["score"] is not None]
-    chosen, found = state.choice.get("chosen"), health(history)
+    chosen = state.choice.get("chosen")
     measured = state.clone if chosen == CLONE else state.curve.get(chosen or 0)
     measured = measured or state.earlier.get(str(chosen))
     summary = {
@@ -60,8 +59,6 @@ def write_summary(
         "choice_steps": state.choice_steps,
         "lost_steps": torn + tally(folder.transitions, LOST_TALLY),
         "falls": history.falls,
-        "health": found and found.word,
-        "health_detail": found and found.text,
         **figures(state.curve.get(state.env_steps), "", "final_return"),
         "steps_to_expert": steps_to_expert(
             [p["env_steps"] for p in scored], [p["score"] for p in scored]
