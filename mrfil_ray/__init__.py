@@ -1,7 +1,7 @@
 """Imitation learning on Ray, for when environment steps are expensive.
 
-`from mrfil_ray import MRFILConfig` works for every algorithm and config, as do `connect` and
-`load_demos`. Each is imported when first used, so that the command line starts at once.
+`from mrfil_ray import MRFILConfig` works for every algorithm and config, as do the names in
+`HOMES`. Each is imported when first used, so that the command line starts at once.
 """
 
 import os
@@ -11,7 +11,12 @@ from typing import Any
 # ONNX Runtime would otherwise send usage events to Microsoft. It reads this when first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-HOMES = {"connect": "algorithms.connection", "load_demos": "data", "UserError": "errors"}
+HOMES = {
+    "connect": "algorithms.connection",
+    "load_demos": "data",
+    "UserError": "errors",
+    "TrainedPolicy": "policies.trained",
+}
 
 
 def __getattr__(name: str) -> Any:

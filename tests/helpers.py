@@ -21,11 +21,13 @@ from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.journal import read_rows
 from mrfil_ray.runs.stage import measure, stage_for
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 ROPE, DOCK, CHASE = "toy:Tightrope-v0", "toy:Dock-v0", "toy:Chase-v0"
+RIG = "toy:Rig-v0"
 TINY = {
     "hidden": [32, 32],
     "bc_updates": 20,
@@ -119,6 +121,10 @@ def weights(out):
     arrays = RunFolder(Path(out)).load_checkpoint()
     del arrays["state"]
     return arrays
+
+
+def stored_rows(out):
+    return read_rows(Path(out) / "transitions", RunFolder(Path(out)).plan())
 
 
 def assert_same_arrays(one, other):

@@ -25,11 +25,11 @@ def given(dock, tmp_path, tells="outcome", **more):
 def steer(algo, bias):
     """A learner that makes no update, and from now on adds `bias` to its actions."""
     learner, module = algo.learner, algo.learner.policy_module
-    learner.learn = lambda steps, so_far: {}
+    learner.learn = lambda steps, so_far, earned: {}
     with learner.computing("steered"):
         for policy in (module.exploration, module.policy):
             [*policy.parameters()][-1].data[..., :2] += bias
-    algo.sync_weights()
+    algo.schedule.hand_over()
 
 
 def until(algo, step):

@@ -142,6 +142,45 @@ class WalledDock(Dock):
         return seen, reward if self.tells == "reward" else 0, docked or crashed, False, info
 
 
+class Rig(WalledDock):
+    """Logs a line per call to `log`: the call, the process and the time.
+
+    `faults` maps a step's number, counted over all processes, to "raise", "hang" or "die". With
+    `helped`, a scripted operator takes over from that step of each episode on.
+    """
+
+    def __init__(self, log=None, faults=None, helped=None):
+        self.log, self.faults, self.helped, self.tells = log, faults or {}, helped, "outcome"
+        self.write("o")
+
+    def write(self, letter):
+        if self.log:
+            with open(self.log, "a") as file:
+                file.write(f"{letter} {os.getpid()} {time.monotonic()}\n")
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        info = {}
+        if self.helped is not None and self.t >= self.helped:
+            action = info["intervene_action"] = dock(self.at)
+        self.t += 1
+        *result, told = super().step(action)
+        if self.faults:
+            with open(self.log) as file:
+                fault = self.faults.get(str(file.read().count("s")))
+            if fault == "raise":
+                raise ConnectionResetError("the motor is offline")
+            if fault == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if fault == "hang":
+                self.deaf = True
+                Tightrope.hang(self)
+        return *result, told | info
+
+
 class AwkwardDock(Dock):
     """Dict observations in float64 on very different scales, with a constant, and no reward."""
 
@@ -203,6 +242,7 @@ for made, limit in {
     Tightrope: 100,
     Dock: 60,
     WalledDock: 60,
+    Rig: 60,
     AwkwardDock: None,
     Chase: 5,
     Spaces: None,

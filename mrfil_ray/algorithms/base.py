@@ -3,8 +3,9 @@
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,9 +21,10 @@ from ray.rllib.utils.metrics import (
 
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.connection import connect
-from mrfil_ray.algorithms.ray_private import OwnFolder, trial_folder
+from mrfil_ray.algorithms.ray_private import OwnFolder, config_stays_local, trial_folder
 from mrfil_ray.algorithms.refusals import RefusedCalls
-from mrfil_ray.algorithms.runner import SampleRequest, SampleResult
+from mrfil_ray.algorithms.runner import SampleRequest
+from mrfil_ray.algorithms.schedules import OnTheClock, Schedule, TakingTurns
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import Interrupted
 from mrfil_ray.nets.compute import stream
@@ -34,10 +36,11 @@ from mrfil_ray.runs.health import recent_results
 from mrfil_ray.runs.opening import locked, open_run
 from mrfil_ray.runs.outcomes import Figures
 from mrfil_ray.runs.run import Run
+from mrfil_ray.runs.runner_process import RunnerProcess
 from mrfil_ray.runs.state import RunState
 
 Metrics = dict[str, float]
-ONLINE = "online"
+ONLINE, REUSE = "online", "reuse"
 
 
 class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[misc]
@@ -53,9 +56,11 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         return cls.config_class()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        connect()
+        self.head_start = getattr(kwargs.get("config"), "head_start", None)
+        if not self.head_start:
+            connect()
         self.on_progress: Callable[[str, float], None] = lambda phase, share: None
-        self.stopping = self.runners_closed = self.left = False
+        self.stopping = self.left = self.has_helpers = False
         self.whole = False
         """False while an update is under way, and after one that failed."""
         self.reported: dict[str, list[float]] = {}
@@ -65,15 +70,21 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
     def setup(self, config: Any) -> None:
         began, trial = time.monotonic(), trial_folder(self)
         self.folder = RunFolder(Path(config.out or (trial or Path(self.logdir)) / "run"))
-        self.plan = open_run(self.folder, config.given(), config.resume or not config.out)
-        self.settings = self.plan.settings
-        self.config = config.bound(self.plan, self.folder)
-        self.config.freeze()
+        runner = self.head_start.runner if self.head_start else RunnerProcess(began)
         try:
+            resume = config.resume or not config.out
+            self.plan = open_run(self.folder, config.given(), resume, runner.visit)
+            self.settings = self.plan.settings
+            self.config = config.bound(self.plan, self.folder)
+            self.config.freeze()
             self.exits.enter_context(locked(self.folder))
-            self.start_helpers()
+            on_clock = self.settings.control_hz
+            self.schedule: Schedule = OnTheClock(self, runner) if on_clock else TakingTurns(self)
+            if not self.head_start or self.folder.checkpoints():
+                self.need_helpers()
             shown, self.config = self.config, self.config.for_rllib()
-            super().setup(self.config)
+            with nullcontext() if config.num_env_runners else config_stays_local():
+                super().setup(self.config)
             self.config = shown
             # The Learner is local, so this hands over the object itself.
             self.learner = next(iter(self.learner_group.foreach_learner(lambda it: it))).get()
@@ -81,8 +92,17 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
             self.exits.callback(lambda: self.run.log.close())
             self.state.wall_s += time.monotonic() - began
         except BaseException:
+            runner.close()
             self.release()
             raise
+
+    def need_helpers(self) -> None:
+        """Cloning needs neither them nor Ray, so with a head start they come after it."""
+        if not self.has_helpers:
+            self.has_helpers = True
+            if self.head_start:
+                self.head_start.start_ray()
+            self.start_helpers()
 
     # What a method may override.
 
@@ -93,7 +113,15 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         return list(self.learner.agent.phases())
 
     def run_phase(self, name: str) -> Metrics:
-        return dict(self.learner.run_phase(name, lambda share: self.on_progress(name, share)))
+        def progress(share: float) -> None:
+            self.schedule.poll()
+            self.on_progress(name, share)
+            if name == REUSE:  # It is too long to wait for.
+                self.check_stopping()
+
+        if name == REUSE and self.run.reused:
+            return dict(self.learner.reuse(self.rewarded(self.run.reused), progress))
+        return dict(self.learner.run_phase(name, progress))
 
     def restored(self) -> None:
         """Called once the learner has its weights back, before it is given its old steps."""
@@ -105,9 +133,9 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         """Real steps as the agent gets them. Only `sac` keeps the environment's reward."""
         return replace(steps, rewards=None)
 
-    def learn(self, steps: Episodes, episodes: list[Any]) -> Metrics:
+    def learn(self, steps: Episodes, episodes: list[Any], earned: int) -> Metrics:
         """RLlib's `episodes` are empty unless requested, and for steps from before a resume."""
-        return dict(self.learner.learn(self.rewarded(steps), self.state.env_steps))
+        return dict(self.learner.learn(self.rewarded(steps), self.state.env_steps, earned))
 
     # The loop.
 
@@ -118,7 +146,8 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
     @property
     def phase(self) -> str:
         """What the next iteration does."""
-        return next((name for name in self.phases() if name not in self.state.phases), ONLINE)
+        phases = [*self.phases(), *([REUSE] if self.run.reused else [])]
+        return next((name for name in phases if name not in self.state.phases), ONLINE)
 
     @property
     def finished(self) -> bool:
@@ -127,23 +156,34 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
     def training_step(self) -> None:
         run = self.run
         if (phase := self.phase) != ONLINE:
-            self.on_progress(phase, 0)
-            self.whole = False
-            self.report(self.run_phase(phase))
-            if phase == "cloning":
-                run.selection(self.policy()).keep(CLONE)
-            self.state.phases.append(phase)
-            self.whole = True
-            self.sync_weights()
+            self.pretrain(phase)
         elif not run.due:
+            self.need_helpers()
             end = run.iteration_end()
-            lend = None if self.config.num_env_runners else self.env_runner.journal.lend
             while self.state.env_steps < end:
-                run.look_for_goal(self.policy, lend)
+                run.look_for_goal(self.policy, partial(self.schedule.playing, test=True))
                 if run.goal_reached:
                     break
                 self.round(end)
             run.keep_snapshot(self.policy)
+
+    def pretrain(self, phase: str) -> None:
+        # The first step waits for an earlier run's policy, and for the clone's test.
+        early = not (self.settings.from_runs or self.settings.until_success)
+        self.on_progress(phase, 0)
+        if early:
+            self.schedule.during(phase)
+        if phase != "cloning":
+            self.need_helpers()
+        self.whole = False
+        self.report(self.run_phase(phase))
+        self.schedule.hand_over()
+        self.state.phases.append(phase)
+        if early:
+            self.schedule.during(self.phase)
+        if phase == "cloning":
+            self.run.selection(self.policy()).keep(CLONE)
+        self.whole = True
 
     def next_steps(self) -> int:
         """The most new steps that the next iteration takes."""
@@ -152,45 +192,25 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
             return 0
         return max(run.iteration_end() - self.state.env_steps - len(run.backlog), 0)
 
-    def round(self, end: int) -> None:
-        """Take steps, or find them in the journal after a resume, and learn from them."""
-        self.check_stopping()
-        run, settings, so_far = self.run, self.settings, self.state.env_steps
+    def next_request(self, end: int) -> SampleRequest:
+        settings, so_far = self.settings, self.state.env_steps
         count = min(settings.round_steps - so_far % settings.round_steps, end - so_far)
         most = settings.steps - so_far if settings.learn_between_episodes else 0
-        seed = stream(settings.seed, "act", so_far)
-        request = self.request(SampleRequest(count, most, seed, so_far))
-        episodes: list[Any] = []
-        if len(run.backlog):
-            rows, run.backlog = np.split(run.backlog, [request.steps])
-        else:
-            rows, episodes = self.sample(request)
-        steps = run.add(rows)
+        return self.request(
+            SampleRequest(count, most, stream(settings.seed, "act", so_far), so_far)
+        )
+
+    def round(self, end: int) -> None:
+        """Take steps, or find them in the journal, and learn from them."""
+        self.check_stopping()
+        rows, episodes, earned = self.schedule.take(end)
+        steps = self.run.add(rows)
         self.whole = False
-        self.report(self.learn(steps, episodes))
-        run.count(len(rows))
+        self.report(self.learn(steps, episodes, earned))
+        self.run.count(len(rows))
         self.whole = True
-        self.sync_weights()
-        self.on_progress(ONLINE, self.state.env_steps / settings.steps)
-
-    def sample(self, request: SampleRequest) -> tuple[np.ndarray, list[Any]]:
-        group: Any = self.env_runner_group
-        count = max(self.config.num_env_runners, 1)
-
-        def take(runner: Any) -> SampleResult:
-            i = max(runner.worker_index - 1, 0)
-            share = request._replace(
-                steps=(request.steps + i) // count, most=(request.most + i) // count
-            )
-            return runner.take(share)
-
-        taken = group.foreach_env_runner(take, local_env_runner=not self.config.num_env_runners)
-        self.metrics.aggregate([part.metrics for part in taken], key=ENV_RUNNER_RESULTS)
-        return np.concatenate([part.rows for part in taken]), [e for p in taken for e in p.episodes]
-
-    def sync_weights(self) -> None:
-        group: Any = self.env_runner_group
-        group.sync_weights(from_worker_or_learner_group=self.learner_group)
+        self.schedule.hand_over()
+        self.on_progress(ONLINE, self.state.env_steps / self.settings.steps)
 
     def report(self, metrics: Metrics) -> None:
         for name, value in metrics.items():
@@ -198,13 +218,17 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
 
     def step(self) -> dict[str, Any]:
         self.reported = {}
-        phase, idle = self.phase, self.finished
+        phase, idle, history = self.phase, self.finished, self.run.history
+        steps, interventions = history.steps, history.interventions
         try:
             result = dict(super().step())
             row: dict[str, Any] = {
                 name: float(np.mean(values)) for name, values in self.reported.items()
             }
-            row |= (recent := recent_results(self.run.history, row))
+            row |= (recent := recent_results(history, row))
+            if new := history.steps - steps:
+                row["intervention_share"] = (history.interventions - interventions) / new
+            row |= self.schedule.metrics()
             result[LEARNER_RESULTS] = result.get(LEARNER_RESULTS, {}) | row
             if self.phase == ONLINE and self.run.due:
                 result[EVALUATION_RESULTS] = self.evaluate()
@@ -215,6 +239,8 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         steps = self.state.env_steps
         runners = result.setdefault(ENV_RUNNER_RESULTS, {})
         if not idle:
+            if self.settings.control_hz and history.results:
+                runners[EPISODE_RETURN_MEAN] = Figures.of(history.recent()).mean_return
             returned = runners.get(EPISODE_RETURN_MEAN)
             row |= {"train_return": None if returned is None else float(returned)}
             self.run.record(phase, row)
@@ -230,11 +256,10 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         return result | {k: np.nan if v is None else v for k, v in figures.items()}
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
-        """Deterministic episodes of the newest policy, on an environment of their own."""
+        """Deterministic episodes of the newest policy."""
         self.on_progress("evaluation", 0)
-        if self.phase == ONLINE and self.run.at_end:
-            self.close_runners()  # So that one environment is open at a time.
-        results = self.run.evaluate(self.policy(), counts=self.phase == ONLINE)
+        playing = partial(self.schedule.playing, last=self.phase == ONLINE and self.run.at_end)
+        results = self.run.evaluate(self.policy(), self.phase == ONLINE, playing)
         figures = Figures.of(results, self.run.history.tells_outcomes)
         returns = [result.total_reward for result in results]
         runners = {
@@ -261,13 +286,13 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         if arrays:
             self.learner.restore(arrays)
             self.restored()
-        if learned:
-            self.learner.remember(self.rewarded(learned))
+        for steps in filter(None, [self.run.reused if REUSE in state.phases else None, learned]):
+            self.learner.remember(self.rewarded(steps))
         self.whole, self.left = True, False
         if arrays and self.run.unsaved:  # Steps were written off.
             self.checkpoint()
         self.run.summarise("finished" if self.finished else "running")
-        self.sync_weights()
+        self.schedule.hand_over()
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         self.save_to_path(checkpoint_dir)
@@ -286,6 +311,7 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
 
     def restore_from_path(self, path: Any, *args: Any, **ignored: Any) -> None:
         """Steps that this run took after the checkpoint are kept, and learned from again."""
+        self.schedule.halt()
         arrays = copies.take_over(self.folder, RunFolder(Path(path)))
         self.run.log.close()
         self.restore_run(arrays)
@@ -309,8 +335,7 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
     def interrupt(self) -> None:
         """Have `train` raise `Interrupted` once the state is whole. Safe in a signal handler."""
         self.stopping = True
-        if not self.config.num_env_runners:
-            self.env_runner.journal.stopping = True
+        self.schedule.interrupt()
 
     def check_stopping(self) -> None:
         if self.stopping:
@@ -327,19 +352,16 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         if self.left:
             return
         self.left = True
+        self.schedule.halt()
         if self.whole and self.run.unsaved:
             self.checkpoint()
         if self.run.summary["status"] == "running":
             self.run.summarise("stopped")
 
-    def close_runners(self) -> None:
-        if getattr(self, "env_runner_group", None) is not None and not self.runners_closed:
-            self.runners_closed = True
-            self.env_runner_group.stop()  # type: ignore[union-attr]
-
     def release(self) -> None:
         with self.exits:
-            self.close_runners()
+            if hasattr(self, "schedule"):
+                self.schedule.close()
 
     def cleanup(self) -> None:
         try:

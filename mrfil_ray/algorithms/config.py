@@ -4,11 +4,12 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.from_config import NotProvided
 
 from mrfil_ray import algorithms
 from mrfil_ray.agents.agent import Agent
@@ -16,13 +17,16 @@ from mrfil_ray.agents.methods import METHODS, check_names, method, resolve
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
-from mrfil_ray.algorithms.refusals import refuse_idle_options
-from mrfil_ray.algorithms.runner import JournalRunner
+from mrfil_ray.algorithms.refusals import refuse_idle_options, refuse_on_the_clock
+from mrfil_ray.algorithms.runner import JournalRunner, SpacesOnly
+from mrfil_ray.envs.given import ONE_PROCESS, Instance, uncopied
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.collector import Journal
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
+from mrfil_ray.runs.runner_process import RunnerProcess
+from mrfil_ray.settings.run import absolute
 
 ALIASES = {
     "gamma": "gamma",
@@ -34,8 +38,15 @@ ALIASES = {
 HANDLED = {
     *ALIASES,
     *("env", "env_config", "evaluation_interval"),
-    *("settings", "out", "resume", "plan", "folder"),
+    *("settings", "out", "resume", "plan", "folder", "head_start"),
 }
+
+
+class HeadStart(NamedTuple):
+    """From the command line, which has the first step on the clock come before Ray starts."""
+
+    runner: RunnerProcess
+    start_ray: Callable[[], None]
 
 
 def alias(theirs: str) -> Any:
@@ -74,6 +85,7 @@ class ImitationConfig(AlgorithmConfig):
         self.resume = False
         self.plan: Plan | None = None
         self.folder: RunFolder | None = None
+        self.head_start: HeadStart | None = None
         vars(self).update(dict.fromkeys(ALIASES))
         self.env_runners(
             num_env_runners=0,
@@ -100,9 +112,18 @@ class ImitationConfig(AlgorithmConfig):
         for name in ("demos", "expert"):  # Tune runs each trial in another folder.
             if isinstance(path := settings.get(name), str | Path) and Path(path).exists():
                 settings[name] = str(Path(path).resolve())
+        if "from_runs" in settings:
+            settings["from_runs"] = absolute(settings["from_runs"])
+        for name in settings.keys() & {"env", "expert"}:
+            settings[name] = uncopied(settings[name])
         self.settings = self.settings | settings
         self.out = self.out if out is None else str(Path(out).resolve())
         self.resume = self.resume if resume is None else resume
+        return self
+
+    def environment(self, env: Any = NotProvided, **options: Any) -> Self:
+        """`env` may also be an instance, or a function that makes one."""
+        super().environment(env if env is NotProvided else uncopied(env), **options)
         return self
 
     def training(self, **options: Any) -> Self:
@@ -174,6 +195,10 @@ class ImitationConfig(AlgorithmConfig):
         config.env, config.env_config = self.env or settings.env, settings.env_args
         config.evaluation_interval = None  # RLlib would evaluate by it, beside eval_every.
         check_device(plan)
+        if self.num_env_runners and isinstance(plan.recipe.factory, Instance):
+            raise UserError(ONE_PROCESS)
+        if settings.control_hz:
+            refuse_on_the_clock(self)
         on_gpu = settings.device != "cpu" and torch.cuda.is_available()
         config.num_gpus_per_learner = (self.num_gpus_per_learner or 1) if on_gpu else 0
         return config
@@ -183,6 +208,8 @@ class ImitationConfig(AlgorithmConfig):
         config: Any = self.copy(copy_frozen=False)
         plan, folder = config.plan, config.folder
         config.env, config.env_config = lambda _: Journal(plan, folder.transitions), {}
+        if plan.settings.control_hz:
+            config.env, config.disable_env_checking = lambda _: SpacesOnly(plan.env_spec), True
         # Given a seed, RLlib seeds the whole process, and has torch use its slower algorithms.
         config.settings["seed"] = None
         config.freeze()

@@ -19,7 +19,7 @@ from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Columnar, PolicyModule
 from mrfil_ray.algorithms.runner import SampleRequest
-from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.episodes import Episodes, Source
 from mrfil_ray.errors import RunError
 from mrfil_ray.nets.metrics import Metrics
 from mrfil_ray.nets.mlp import MLP
@@ -112,25 +112,35 @@ class GAILConfig(ImitationConfig, PPOConfig):
         return GAILLearner
 
 
+def stretches(episode: Any, kept: np.ndarray) -> list[Any]:
+    """Each run of `kept` steps as an episode, which PPO takes as cut off where the run ends."""
+    if kept.all():
+        return [episode]
+    bounds = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
+    return [episode[start:end] for start, end in bounds.tolist()]
+
+
 class GAIL(ImitationAlgorithm):
     config_class = GAILConfig
 
     def request(self, request: SampleRequest) -> SampleRequest:
         return request._replace(keep_episodes=True)
 
-    def learn(self, steps: Episodes, episodes: list[Any]) -> Metrics:
-        """PPO needs the densities that it acted with, so steps from before a resume skip it."""
-        metrics, settings = super().learn(steps, episodes), self.learner.agent.settings
-        if not episodes or len(steps) < min(settings.batch_size, settings.round_steps):
+    def learn(self, steps: Episodes, episodes: list[Any], earned: int) -> Metrics:
+        """PPO needs the densities that it acted with: interventions and stored steps skip it."""
+        metrics, settings = super().learn(steps, episodes, earned), self.learner.agent.settings
+        own = steps.source == Source.LEARNER
+        enough = len(steps) >= min(settings.batch_size, settings.round_steps)
+        if not (episodes and enough and own.any()):
             return metrics
         with self.learner.computing("ppo", self.state.env_steps):
-            rewards = np.split(
-                self.learner.agent.scaled_rewards(), np.cumsum([len(e) for e in episodes])[:-1]
-            )
-            for episode, new in zip(episodes, rewards, strict=True):
+            edges, parts = np.cumsum([len(episode) for episode in episodes])[:-1], []
+            rewards = np.split(self.learner.agent.scaled_rewards(), edges)
+            for episode, new, kept in zip(episodes, rewards, np.split(own, edges), strict=True):
                 episode.set_rewards(new_data=list(new))
+                parts += stretches(episode, kept)
             (results,) = self.learner_group.update(
-                episodes=[episode.to_numpy() for episode in episodes],
+                episodes=[part.to_numpy() for part in parts],
                 num_epochs=settings.ppo_epochs,
                 minibatch_size=settings.batch_size,
                 shuffle_batch_per_epoch=True,

@@ -15,6 +15,9 @@ from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.nets.metrics import Metrics, Progress
+from mrfil_ray.policies.load import open_onnx
+from mrfil_ray.runs.distillation import distil
+from mrfil_ray.runs.sources import LAST_FILE, REUSED
 from mrfil_ray.settings import RunSettings
 
 
@@ -58,10 +61,25 @@ class AgentLearner(TorchLearner):
     def remember(self, steps: Episodes) -> None:
         self.agent.remember(steps)
 
-    def learn(self, steps: Episodes, so_far: int) -> Metrics:
+    def learn(self, steps: Episodes, so_far: int, earned: int) -> Metrics:
+        """With the updates that `earned` steps call for."""
         with self.computing("learn", so_far):
             self.remember(steps)
-            return self.agent.learn(len(steps))
+            return self.agent.learn(earned)
+
+    def reuse(self, steps: Episodes, progress: Progress) -> Metrics:
+        """Take on the earlier policy, and make the updates that the earlier steps have earned."""
+        folder, size = self.config.folder, self.config.plan.settings.round_steps
+        teacher, metrics = folder.path / REUSED / LAST_FILE, Metrics()
+        with self.computing(REUSED):
+            self.remember(steps)
+            if teacher.exists() and self.agent.normaliser.fitted:
+                seen = steps, folder.demos()
+                metrics = distil(self.agent, open_onnx(teacher), seen, lambda _: progress(0))
+            for done in range(0, len(steps), size):
+                progress(done / len(steps))
+                metrics |= self.agent.learn(min(size, len(steps) - done))
+        return metrics
 
     def arrays(self) -> Arrays:
         return to_arrays(self.agent)

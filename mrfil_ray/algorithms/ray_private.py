@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray._private import ray_constants, services
 
 
@@ -24,6 +25,28 @@ def local_node(api_server: bool) -> Iterator[None]:
         yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server = before
+
+
+@contextmanager
+def config_stays_local() -> Iterator[None]:
+    """RLlib puts its config in the object store even with no remote env runner to read it.
+
+    That takes a running Ray, and fails on an environment or an expert that cannot be pickled.
+    """
+    from ray.rllib.env import env_runner_group
+
+    class Unstored:
+        def put(self, value: Any) -> Any:
+            return value
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(ray, name)
+
+    vars(env_runner_group)["ray"] = Unstored()
+    try:
+        yield
+    finally:
+        vars(env_runner_group)["ray"] = ray
 
 
 def local_resources() -> tuple[int, int]:
@@ -68,6 +91,11 @@ class OwnFolder:
             self._logdir = str(self.config.out)
         else:
             super()._setup_logdir()  # type: ignore[misc]
+
+    @staticmethod
+    def _get_env_id_and_creator(env: Any, config: Any) -> tuple[Any, None]:
+        """The run's plan makes the environment, which may be given in forms that RLlib refuses."""
+        return env if isinstance(env, str) else None, None
 
     @classmethod
     def _should_create_evaluation_env_runners(cls, config: Any) -> bool:

@@ -13,10 +13,11 @@ from ray.rllib.utils import force_list
 
 from mrfil_ray.errors import UserError
 
-CALLED_HOOKS = {
-    *("on_algorithm_init", "on_train_result", "on_environment_created", "on_sample_end"),
+RUNNER_HOOKS = {
+    *("on_environment_created", "on_sample_end"),
     *("on_episode_created", "on_episode_start", "on_episode_step", "on_episode_end"),
 }
+CALLED_HOOKS = {"on_algorithm_init", "on_train_result", *RUNNER_HOOKS}
 WORKING = {
     *("num_env_runners", "num_cpus_per_env_runner", "custom_resources_per_env_runner"),
     *("validate_env_runners_after_construction", "env_runner_health_probe_timeout_s"),
@@ -47,7 +48,7 @@ REASONS = {
     "^min_.*_per_iteration|rollout_fragment|batch_mode": (
         "The settings round_steps, report_every and learn_between_episodes pace a run."
     ),
-    "restart|failure": "A failing environment stops the run, which can then be resumed.",
+    "restart|failure": "A fault stops the run, to be resumed. With control_hz, see restarts.",
     "": "Each method's own settings are in docs/settings.md. Give them with imitation(...).",
 }
 """By a pattern in the option's name. The first that matches holds."""
@@ -61,13 +62,7 @@ def refuse_idle_options(config: AlgorithmConfig, handled: set[str]) -> None:
         for name in values.keys() - WORKING - BOOKKEEPING - handled
         if (values[name] != defaults[name] if name in defaults else not name.startswith("_"))
     ]
-    changed += [
-        f"callbacks_{hook}"
-        for kind in force_list(config.callbacks_class)
-        for hook in vars(RLlibCallback).keys() - CALLED_HOOKS
-        if hook.startswith("on_") and isinstance(kind, type)
-        if getattr(kind, hook, None) not in (None, getattr(RLlibCallback, hook))
-    ]
+    changed += [f"callbacks_{hook}" for hook in class_hooks(config) - CALLED_HOOKS]
     if changed:
         lines = (
             f"RLlib's option {name.strip('_')} is not supported. "
@@ -75,6 +70,26 @@ def refuse_idle_options(config: AlgorithmConfig, handled: set[str]) -> None:
             for name in sorted(changed)
         )
         raise UserError("\n".join(lines))
+
+
+def class_hooks(config: AlgorithmConfig) -> set[str]:
+    """Those that the config's callback classes override."""
+    return {
+        hook
+        for kind in force_list(config.callbacks_class)
+        for hook in vars(RLlibCallback)
+        if hook.startswith("on_") and isinstance(kind, type)
+        if getattr(kind, hook, None) not in (None, getattr(RLlibCallback, hook))
+    }
+
+
+def refuse_on_the_clock(config: AlgorithmConfig) -> None:
+    hooks = class_hooks(config) | {h for h in RUNNER_HOOKS if getattr(config, f"callbacks_{h}")}
+    if names := ["num_env_runners"] if config.num_env_runners else sorted(hooks & RUNNER_HOOKS):
+        raise UserError(
+            f"RLlib's option {names[0]} is not supported with control_hz. One env runner acts, "
+            "in a process that does not load RLlib."
+        )
 
 
 def refusing(reason: str) -> Callable[..., Any]:

@@ -4,10 +4,12 @@ import random
 import warnings
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
+from mrfil_ray.envs import EnvSpec
 from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.runs.collector import Journal
 
@@ -31,6 +33,13 @@ class SampleResult(NamedTuple):
     rows: np.ndarray
     episodes: list[Any]
     metrics: Any
+
+
+class SpacesOnly(gym.Env[np.ndarray, np.ndarray]):
+    """What RLlib's own env runner holds while another process has the environment."""
+
+    def __init__(self, env_spec: EnvSpec) -> None:
+        self.observation_space, self.action_space = env_spec.flat_spaces()
 
 
 class JournalRunner(SingleAgentEnvRunner):

@@ -13,14 +13,16 @@ from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.health import recent_outcomes
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.runs.run import Run
+from mrfil_ray.runs.runner_process import RunnerProcess
 
 PHASES = {
-    "starting": "Starting Ray",
+    "starting": "Starting",
     "cloning": "Behaviour cloning",
     "bc_target": "Behaviour cloning",
     "dynamics": "Fitting the dynamics model",
     "reward": "Fitting the reward's ensemble",
     "mbsr": "MBSR pre-training",
+    "reuse": "Learning from reused steps",
     "online": "Learning online",
 }
 
@@ -36,6 +38,15 @@ def announce(out: Console, plan: Plan) -> None:
         f"{settings.algo} on {settings.task or settings.env}, seed {settings.seed}: "
         f"{settings.steps:,} steps to learn and at most {most:,} to evaluate{parts}, "
         f"{settings.steps + most:,} in all."
+    )
+
+
+def timeliness(summary: dict[str, Any]) -> str:
+    if summary["late_steps"] is None:
+        return ""
+    return (
+        f"{summary['late_steps']:,} steps late ({summary['late_share']:.2%}), "
+        f"idle {summary['idle_share']:.1%}"
     )
 
 
@@ -73,7 +84,12 @@ class Bar:
         self.progress.update(self.task, completed=share, description=PHASES[phase], done=done)
 
     def on_result(self, row: dict[str, Any], run: Run) -> None:
-        steps, recent = row["env_steps"], recent_outcomes(run.history)
+        steps, parts = row["env_steps"], [recent_outcomes(run.history)]
+        if run.history.interventions:
+            parts.append(f"{row['learners'].get('intervention_share', 0):.0%} under intervention")
+        if run.settings.control_hz:
+            parts.append(timeliness(run.summary))
+        recent = "; ".join(filter(None, parts))
         self.progress.update(self.task, recent=recent)
         if recent and not self.out.is_terminal and steps - self.printed >= self.steps / 10:
             self.printed = steps
@@ -103,7 +119,7 @@ def conclude(out: Console, folder: RunFolder, plan: Plan, summary: dict[str, Any
     if evidence := summary["choice"].get("evidence"):
         lines["Why"] = f"\n{'':16}".join(evidence)
     lines["Result"] = figures("chosen_")
-    if chosen != last and last:
+    if chosen != last and (last or summary["reused_steps"]):
         lines["Last policy"] = figures("", "final_return")
     if (folder.path / "bc.onnx").exists():
         lines["BC alone"] = figures("bc_")
@@ -113,8 +129,14 @@ def conclude(out: Console, folder: RunFolder, plan: Plan, summary: dict[str, Any
     lines["Steps"] = (
         f"{summary['env_steps']:,} to learn, {summary['eval_steps']:,} to evaluate{lost}"
     )
+    if summary["reused_steps"]:
+        lines["Reused steps"] = f"{summary['reused_steps']:,}"
+    if timely := timeliness(summary):
+        lines["Clock"] = f"{timely}, first step after {summary['first_step_s']:.1f} s"
     if summary["steps_to_expert"] is not None:
         lines["Expert level"] = f"from {summary['steps_to_expert']:,} steps"
+    if count := summary["intervention_steps"]:
+        lines["Interventions"] = f"{count:,} steps ({summary['intervention_share']:.1%})"
     if "expert_labels" in summary:
         lines["Expert labels"] = f"{summary['expert_labels']:,}"
     if gap := summary.get("corollary"):
@@ -138,8 +160,8 @@ def resume_command(folder: RunFolder) -> str:
     return shlex.join(["mrfil", "train", "--out", str(folder.path), "--resume"])
 
 
-def watch_run(folder: RunFolder, plan: Plan, began: float) -> dict[str, Any]:
-    log = folder.path / "ray.log"
+def watch_run(folder: RunFolder, plan: Plan, runner: RunnerProcess) -> dict[str, Any]:
+    log = runner.output = folder.path / "ray.log"
     with chatter_to(log) as out, warnings_to(out):
         announce(out, plan)
         bar = Bar(out, plan.settings.steps)
@@ -147,12 +169,10 @@ def watch_run(folder: RunFolder, plan: Plan, began: float) -> dict[str, Any]:
             bar.on_progress("starting", 0)
             import ray
 
-            from mrfil_ray.algorithms.connection import connect
             from mrfil_ray.experiments.train import train
 
             try:
-                connect(num_cpus=1)
-                summary = train(folder, began, bar.on_progress, bar.on_result)
+                summary = train(folder, runner, bar.on_progress, bar.on_result)
             except (RunError, OSError) as error:
                 traceback.print_exc()
                 raise RunError(

@@ -1,6 +1,9 @@
 """`mrfil train` and `mrfil settings`."""
 
+import gc
 import time
+from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -25,14 +28,17 @@ def train(
     seed: Annotated[int | None, setting("seed", "N")] = None,
     eval_episodes: Annotated[int | None, setting("eval_episodes", "N")] = None,
     until_success: Annotated[float | None, setting("until_success", "RATE")] = None,
+    from_runs: Annotated[
+        list[str] | None, options.pairs("--from", "An earlier run to reuse and go on from.", "RUN")
+    ] = None,
     sets: options.Set = None,
     resume: options.Resume = False,
 ) -> None:
     """Learn a policy from demonstrations, and write it to DIR/policy.onnx."""
     began = time.monotonic()
-    from mrfil_ray.cli.run_display import watch_run
     from mrfil_ray.runs.folder import RunFolder
     from mrfil_ray.runs.opening import open_run
+    from mrfil_ray.runs.runner_process import RunnerProcess
 
     given = options.gather(
         sets,
@@ -49,10 +55,25 @@ def train(
         seed=seed,
         eval_episodes=eval_episodes,
         until_success=until_success,
+        from_runs=from_runs or None,
     )
     folder = RunFolder(out)
-    if watch_run(folder, open_run(folder, given, resume), began)["status"] != "finished":
-        raise typer.Exit(130)
+    with closing(RunnerProcess(began, meanwhile=load_learner)) as runner:
+        plan = open_run(folder, given, resume, runner.visit)
+        from mrfil_ray.cli.run_display import watch_run
+
+        if watch_run(folder, plan, runner)["status"] != "finished":
+            raise typer.Exit(130)
+
+
+def load_learner() -> None:
+    """Import torch and RLlib. Collecting garbage among their objects is a fifth of that time."""
+    gc.disable()
+    try:
+        import_module("mrfil_ray.algorithms.base")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def settings() -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mrfil_ray.envs.calls import guarded
+from mrfil_ray.envs.clock import Clock
 from mrfil_ray.envs.spec import spec_of
 from mrfil_ray.errors import RunError
 
@@ -29,18 +31,24 @@ def outcome(so_far: bool | None, info: Mapping[str, Any], terminated: bool) -> b
 
 
 class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
-    """Flattens, adds state noise, cuts episodes at a time limit, and stops at a NaN."""
+    """Flattens, adds state noise, keeps a control rate and a time limit, and stops at a NaN."""
 
     success: bool | None = None
     """The present episode's outcome, if the environment has told one."""
+    intervention: np.ndarray | None = None
+    """The action that the last step applied in place of the one it was given, if it did."""
 
     def __init__(
-        self, env: gym.Env[Any, Any], limit: int | None, noise: list[float] | None
+        self,
+        env: gym.Env[Any, Any],
+        limit: int | None,
+        noise: list[float] | None,
+        control_hz: float | None = None,
     ) -> None:
         super().__init__(env)
+        self.clock = Clock(control_hz)
         self.env_spec = own = spec_of(env)
-        self.observation_space = spaces.Box(-np.inf, np.inf, (own.states,), np.float32)
-        self.action_space = spaces.Box(own.low, own.high)
+        self.observation_space, self.action_space = own.flat_spaces()
         self.limit = limit or own.time_limit or DEFAULT_TIME_LIMIT
         self.guessed_limit, self.warned = not (limit or own.time_limit), set[str]()
         self.noise = None if noise is None else np.array(noise, np.float32)
@@ -52,7 +60,8 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         if seed is not None:
             self.rng = np.random.default_rng([seed, 1])
         self.elapsed, self.success = 0, None
-        result = guarded("environment", "reset", self.env.reset, seed=seed, options=options)
+        with self.clock.resetting():
+            result = guarded("environment", "reset", self.env.reset, seed=seed, options=options)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise RunError("The environment's reset must return (observation, info).")
         observation, info = result
@@ -63,17 +72,20 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
             raise RunError("The policy gave an action that is NaN or infinite. It was not taken.")
         space: Any = self.env.action_space
         action = action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
-        result = guarded("environment", "step", self.env.step, action)
+        with self.clock.stepping():
+            result = guarded("environment", "step", self.env.step, action)
         self.elapsed += 1
         try:
             observation, reward, terminated, truncated, info = result
             terminated, truncated = bool(terminated), bool(truncated)
             self.success = outcome(self.success, info or {}, terminated)
+            applied = (info or {}).get("intervene_action")
         except (TypeError, ValueError, AttributeError) as error:
             raise RunError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
                 f"info), with one truth value in each flag and in info's outcome: {error}"
             ) from None
+        self.intervention = None if applied is None else self.flat_action(applied)
         if self.elapsed >= self.limit and not (terminated or truncated):
             truncated = True
             if self.guessed_limit:
@@ -82,6 +94,17 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
                     "steps. For another, give --env-arg max_episode_steps=N."
                 )
         return self.observe(observation), self.number(reward), terminated, truncated, info
+
+    def flat_action(self, applied: Any) -> np.ndarray:
+        low, high = self.env_spec.low, self.env_spec.high
+        with suppress(TypeError, ValueError):
+            action = np.asarray(applied, np.float32).reshape(low.shape)
+            if np.isfinite(action).all():
+                return action.clip(low, high)
+        raise RunError(
+            f"The environment's info has intervene_action={applied!r}. It must be the action that "
+            f"was applied, as {len(low)} finite numbers, and absent or None at other steps."
+        )
 
     def number(self, reward: Any) -> float:
         """Imitation needs no reward, so one that is no number stops nothing."""

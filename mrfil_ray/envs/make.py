@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from mrfil_ray.envs.calls import watched
 from mrfil_ray.envs.flat import FlatEnv
+from mrfil_ray.envs.given import call_factory
 from mrfil_ray.envs.spec import EnvSpec
 from mrfil_ray.errors import UserError
 
@@ -23,22 +24,31 @@ class EnvRecipe:
     time_limit: int | None = None
     noise: list[float] | None = None
     """Standard deviation of the state noise, per column."""
-    factory: Callable[[dict[str, Any]], gym.Env[Any, Any]] | None = None
-    """RLlib's way to name an environment from Python: called with `args`, in place of `id`."""
+    factory: Callable[..., gym.Env[Any, Any]] | None = None
+    """An environment from Python: called with `args`, in place of `id`."""
     expected: EnvSpec | None = field(default=None, compare=False)
     """The spaces that it must have, once a run has stored them."""
+    control_hz: float | None = None
 
     def make(self, **extra: Any) -> FlatEnv:
         with watched("environment", "constructor"):
             env = self.raw(self.args | extra)
         try:
-            flat = FlatEnv(env, self.time_limit, self.noise)
-            if self.expected:
-                self.expected.check_same_spaces(flat.env_spec)
-            return flat
+            return self.wrap(env)
         except BaseException:
             env.close()
             raise
+
+    def wrap(self, env: gym.Env[Any, Any]) -> FlatEnv:
+        flat = FlatEnv(env, self.time_limit, self.noise, self.control_hz)
+        if self.expected:
+            self.expected.check_same_spaces(flat.env_spec)
+        return flat
+
+    def visit(self, function: Callable[[FlatEnv], Any]) -> Any:
+        """What `function` makes of the environment, which is open only meanwhile."""
+        with self.make() as env:
+            return function(env)
 
     def raw(self, args: dict[str, Any]) -> gym.Env[Any, Any]:
         known = gym.registry.get(self.id)
@@ -51,7 +61,7 @@ class EnvRecipe:
             args = args | {"max_episode_steps": self.time_limit}
         try:
             if self.factory:
-                return self.factory(args)
+                return call_factory(self.factory, args)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 return gym.make(self.id, disable_env_checker=True, **args)
         except (gym.error.Error, ImportError) as error:

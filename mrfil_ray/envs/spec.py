@@ -28,8 +28,20 @@ class EnvSpec:
     def states(self) -> int:
         return len(self.observation_low)
 
+    def flat_spaces(self) -> tuple[spaces.Box, spaces.Box]:
+        """Of observations and of actions, as a run sees them."""
+        observations = spaces.Box(-np.inf, np.inf, (self.states,), np.float32)
+        return observations, spaces.Box(self.low, self.high)
+
     def check_same_spaces(self, now: "EnvSpec") -> None:
         """A run's steps and its policy mean something only in the spaces that it began with."""
+        if difference := self.difference(now):
+            raise UserError(
+                f"The environment's spaces are not the run's: its {difference}. "
+                "Put them back, or start another run."
+            )
+
+    def difference(self, now: "EnvSpec") -> str | None:
         parts = {
             "observation keys": lambda spec: list(spec.layout.items()),
             "number of observations": lambda spec: spec.states,
@@ -44,10 +56,8 @@ class EnvSpec:
             if name.endswith("bounds"):
                 column = next(i for i in range(len(old)) if old[i] != new[i])
                 name, old, new = f"{name} in column {column}", old[column], new[column]
-            raise UserError(
-                f"The environment's spaces are not the run's: its {name} changed from {old} to "
-                f"{new}. Put them back, or start another run."
-            )
+            return f"{name} changed from {old} to {new}"
+        return None
 
 
 def bounds(low: np.ndarray, high: np.ndarray) -> list[str]:

@@ -46,7 +46,7 @@ class SweepOptions(Settings):
     early_stopping: EarlyStopping | None = None
     """`{}` turns ASHA on with its defaults."""
     max_concurrent: PositiveInt | None = None
-    """The most trials at once. Use 1 for a real robot."""
+    """The most trials at once. Use 1 for a real robot, which is the default with `control_hz`."""
     trials_per_gpu: PositiveInt | None = None
     """Default: as many as keep every CPU busy, up to 8."""
     retries: Count = 3
@@ -89,16 +89,31 @@ def read_sweep(path: Path, paths: Mapping[str, str] = {}) -> SweepFile:
         if not isinstance(content, dict) or not content:
             raise UserError("Expected `key: value` lines, as in tune_configs/smoke.yaml.")
         check_expansion(content)
-        content = {str(key).replace("-", "_"): value for key, value in content.items()}
+        content = with_setting_names({str(k).replace("-", "_"): v for k, v in content.items()})
+        if isinstance(content.get("grid"), dict):
+            content["grid"] = with_setting_names(content["grid"])
         own = {k: v for k, v in content.items() if k in SweepOptions.model_fields}
         options = validated(SweepOptions, {k: v for k, v in own.items() if v is not None})
         trials = expand({k: v for k, v in content.items() if k not in own}, options)
         for trial, key in itertools.product(trials, ("demos", "expert")):
             if isinstance(name := trial.given.get(key), str):
                 found[name] = trial.given[key] = found.get(name) or beside(name, path)
+        for trial in trials:
+            if isinstance(runs := trial.given.get("from_runs"), str | list):
+                runs = [runs] if isinstance(runs, str) else runs
+                trial.given["from_runs"] = [beside(str(run), path) for run in runs]
+        if not options.max_concurrent and any(trial.given.get("control_hz") for trial in trials):
+            options = options.model_copy(update={"max_concurrent": 1})
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return SweepFile(path, text, options, trials, found)
+
+
+def with_setting_names(content: dict[str, Any]) -> dict[str, Any]:
+    """`from` is `from_runs`, as on the command line."""
+    if {"from", "from_runs"} <= content.keys():
+        raise UserError("'from' and 'from_runs' are one setting. Keep one.")
+    return {"from_runs" if key == "from" else key: value for key, value in content.items()}
 
 
 def check_expansion(content: Any) -> None:
@@ -175,8 +190,9 @@ def expand(base: dict[str, Any], options: SweepOptions) -> list[TrialSpec]:
         own = options.per_algo.get(algo, {})
         fields = METHODS[algo].settings.model_fields.keys() - ({"steps"} if algo == "bc" else set())
         point = {k: v for k, v in point.items() if k in fields and k not in own}
-        given = {"eval_episodes": 10, "eval_every": EVAL_EVERY, "algo": algo}
-        given |= {k: v for k, v in base.items() if k in fields} | point | own
+        given = {"algo": algo} | {k: v for k, v in base.items() if k in fields} | point | own
+        if not (given.get("from_runs") and given.get("steps") == 0):  # That takes no step at all.
+            given = {"eval_episodes": 10, "eval_every": EVAL_EVERY} | given
         trials.setdefault(repr(given), TrialSpec(trial_name(point), given))
     return list(trials.values())
 

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from mrfil_ray.envs import FlatEnv
 from mrfil_ray.envs.calls import guarded
+from mrfil_ray.envs.given import name_of
 from mrfil_ray.errors import UserError
 
 Policy = Callable[[np.ndarray, int], np.ndarray]
@@ -51,15 +52,19 @@ class OnnxPolicy:
         return np.asarray(action).ravel()
 
 
-def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) -> Policy:
-    """From ONNX, a run's folder, a Stable-Baselines3 zip or `module:function`."""
+def load_policy(
+    source: str | Callable[..., Any], env: FlatEnv, sample: bool = False, seed: int = 0
+) -> Policy:
+    """From ONNX, a run's folder, a Stable-Baselines3 zip, `module:function` or a callable."""
+    if callable(source):
+        return from_function(source, name_of(source), env)
     path = Path(source).expanduser()
     if sample and not path.is_dir():
         raise UserError("Only a run's folder holds a Gaussian policy to sample from.")
     if path.is_dir():
         path /= SAMPLER_FILE if sample else POLICY_FILE
     elif not path.exists() and re.fullmatch(r"[\w.]+:[\w.]+", source):
-        return from_function(source, env)
+        return from_function(imported(source), source, env)
     if not path.exists():
         raise UserError(
             f"No policy at '{path}'. Give an ONNX file, a run's folder, a Stable-Baselines3 zip "
@@ -69,10 +74,7 @@ def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) 
         from mrfil_ray.policies.sb3 import read_zip
 
         return read_zip(path, env.env_spec)
-    try:
-        policy = OnnxPolicy(path, seed)
-    except Exception as error:
-        raise UserError(f"{path} is not an ONNX model, or is damaged: {error}") from None
+    policy = open_onnx(path, seed)
     states, actions = env.env_spec.states, len(env.env_spec.low)
     if isinstance(width := policy.input.shape[-1], int) and width != states:
         raise UserError(f"{path} takes {width} observation columns. The environment has {states}.")
@@ -85,14 +87,25 @@ def load_policy(source: str, env: FlatEnv, sample: bool = False, seed: int = 0) 
     return policy
 
 
-def from_function(name: str, env: FlatEnv) -> Policy:
-    """The function is handed observations as the environment gives them."""
+def open_onnx(path: Path, seed: int = 0) -> OnnxPolicy:
     try:
-        function: Any = pkgutil.resolve_name(name)
+        return OnnxPolicy(path, seed)
+    except Exception as error:
+        raise UserError(f"{path} is not an ONNX model, or is damaged: {error}") from None
+
+
+def imported(name: str) -> Any:
+    try:
+        function = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SystemExit) as error:
         raise UserError(f"Cannot load the policy '{name}': {error}.") from None
     if not callable(function):
         raise UserError(f"'{name}' is not a function.")
+    return function
+
+
+def from_function(function: Callable[..., Any], name: str, env: FlatEnv) -> Policy:
+    """The function is handed observations as the environment gives them."""
     space, size = env.env.observation_space, len(env.env_spec.low)
 
     def policy(observation: np.ndarray, step: int) -> np.ndarray:

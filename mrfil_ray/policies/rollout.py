@@ -18,10 +18,13 @@ CHOICE_SEED = EVALUATION_SEED + 2**30
 class Rollout(NamedTuple):
     observations: list[np.ndarray]
     actions: list[np.ndarray]
+    """Those that were applied."""
     rewards: list[float]
     terminated: bool
     success: bool | None
     """None where the environment told no outcome."""
+    first_intervention: int | None = None
+    """The number of the first step at which someone else acted."""
 
 
 def rollout(
@@ -29,14 +32,19 @@ def rollout(
 ) -> Rollout:
     observations, actions, rewards = [env.reset(seed=seed)[0]], [], list[float]()
     terminated = truncated = False
+    interventions = []
     while not (terminated or truncated):
         actions.append(policy(observations[-1], len(rewards)))
         observation, reward, terminated, truncated, _ = env.step(actions[-1])
+        if env.intervention is not None:
+            actions[-1] = env.intervention
+            interventions.append(len(rewards))
         observations.append(observation)
         rewards.append(reward)
         if after_step:
             after_step()
-    return Rollout(observations, actions, rewards, terminated, env.success)
+    first = min(interventions, default=None)
+    return Rollout(observations, actions, rewards, terminated, env.success, first)
 
 
 def evaluation_seeds(episodes: int) -> range:

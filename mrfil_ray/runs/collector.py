@@ -15,12 +15,12 @@ from mrfil_ray.runs.plan import Plan
 
 
 class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
-    def __init__(self, plan: Plan, folder: Path) -> None:
-        self.flat = plan.recipe.make()
+    def __init__(self, plan: Plan, folder: Path, env: FlatEnv | None = None) -> None:
+        self.flat = env or plan.recipe.make()
         super().__init__(self.flat)
         self.writer = JournalWriter(folder, plan)
         self.row = np.zeros((), noted_type(self.writer.kind))
-        self.expert = load_policy(plan.settings.expert, self.flat) if plan.label_size else None  # type: ignore[attr-defined]
+        self.expert = load_policy(plan.expert, self.flat) if plan.label_size else None
         self.rows: list[bytes] = []
         self.rng: np.random.Generator = np.random.default_rng()
         self.seeded = self.stopping = self.at_episode_end = self.was_lent = False
@@ -42,6 +42,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         return self.observation, {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """`action` is overwritten with the one applied, so the caller's record is true too."""
         if self.stopping:
             raise Interrupted
         row, number, source = self.row, self.flat.elapsed, Source.LEARNER
@@ -49,11 +50,14 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
             label = self.expert(self.observation, number)
             row["label"] = label = label.clip(self.flat.env_spec.low, self.flat.env_spec.high)
             if self.rng.random() < self.expert_share:
-                action, source = label, Source.DEMONSTRATOR
+                action[:], source = label, Source.DEMONSTRATOR
         row["observation"], row["action"] = self.observation, action
         row["step"], row["source"] = number, source
         self.writer.begin(row)
         self.observation, reward, terminated, truncated, _ = self.flat.step(action)
+        if (applied := self.flat.intervention) is not None:
+            row["action"] = action[:] = applied
+            row["source"] = Source.INTERVENTION
         row["whole"] = whole = terminated or truncated
         told = whole and self.flat.success is not None
         row["outcome"] = self.flat.success if told else Outcome.UNKNOWN

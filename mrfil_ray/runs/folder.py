@@ -20,15 +20,15 @@ from mrfil_ray.agents.methods import resolve
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.envs import EnvRecipe, EnvSpec
+from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
+from mrfil_ray.runs.config_file import BOUNDS, FORMAT_VERSION, read_config, stored_spec
 from mrfil_ray.runs.plan import Plan
+from mrfil_ray.runs.reuse import copy_sources
+from mrfil_ray.runs.sources import REUSED
 
-FORMAT_VERSION = 4
-OLDEST_FORMAT = 3
 KEPT_CHECKPOINTS = 2
 PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
-BOUNDS = ("observation_low", "observation_high", "low", "high")
 FACTS = (
     "format_version",
     "demos_digest",
@@ -98,9 +98,11 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             if demos:
                 demos.episodes.save(store)
+            copy_sources(plan, self.path)
             self.write_plan(plan, os.path.relpath(store, self.path) if demos else None)
         except BaseException as error:
-            shutil.rmtree(self.path / DEMOS, ignore_errors=True)
+            for name in (DEMOS, REUSED):
+                shutil.rmtree(self.path / name, ignore_errors=True)
             if isinstance(error, OSError):
                 raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
             raise
@@ -128,34 +130,19 @@ class RunFolder:
         files.write(self.path / "config.yaml", text)
 
     def config(self) -> dict[str, Any]:
-        if not self.exists:
-            raise UserError(f"{self.path} is not a run's folder: it has no config.yaml.")
-        try:
-            config = dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
-            found = config["format_version"]
-        except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{self.path / 'config.yaml'} is damaged ({error}).") from None
-        if found not in range(OLDEST_FORMAT, FORMAT_VERSION + 1):
-            raise UserError(
-                f"{self.path} has format version {found}, and this release opens versions "
-                f"{OLDEST_FORMAT} to {FORMAT_VERSION}. For a later one, upgrade mrfil-ray."
-            )
-        return config
+        return read_config(self.path)
 
     def plan(self, changes: Mapping[str, Any] = {}) -> Plan:
         config = self.config()
         settings = resolve({k: v for k, v in config.items() if k not in FACTS} | dict(changes))
-        facts = config["environment"]
-        low, high, *actions = (np.array(facts[name], np.float32) for name in BOUNDS)
-        env_spec = EnvSpec(
-            low, high, actions[0], actions[1], facts["layout"], facts["own_time_limit"]
-        )
+        facts, env_spec = config["environment"], stored_spec(config)
         recipe = EnvRecipe(
             str(settings.env),
             settings.env_args,
             facts["time_limit"],
             facts["noise"],
             expected=env_spec,
+            control_hz=settings.control_hz,
         )
         return Plan(
             settings,
@@ -165,6 +152,7 @@ class RunFolder:
             config["demos_return"],
             config.get("demos_names", ()),
             config.get("earlier_env_args", []),
+            expert=getattr(settings, "expert", None),
         )
 
     def demos_folder(self) -> Path | None:

@@ -23,21 +23,35 @@ CLONE_STEPS = 500
 class History:
     def __init__(self, plan: Plan, demos: Episodes) -> None:
         self.plan, self.demos = plan, demos
-        self.steps = self.begun = self.ended = self.noticed = 0
+        self.steps = self.begun = self.ended = self.noticed = self.interventions = 0
         self.sure_falls = self.silent_terminations = 0
         """The second are falls if the environment turns out to tell outcomes."""
         self.open: dict[int, tuple[int, list[np.ndarray]]] = {}
         """By env runner: the number of its episode under way, and the rows so far."""
         self.results: list[EpisodeResult] = []
-        """Of whole episodes in which only the learner acted."""
+        """Of whole episodes that no expert drove. One with an intervention has failed."""
         self.ends: list[int] = []
         """The run's step count at the end of each of them."""
         self.tells_outcomes = self.has_succeeded = False
         self.returns: set[float] = set()
         """Two at most: enough to know that they vary."""
+        self.reused_steps = 0
+        self.inherited: list[EpisodeResult] = []
+        """The last episodes of the policy that the run goes on from, until it has its own."""
+
+    def reuse(self, parts: list[np.ndarray]) -> Episodes:
+        """Earlier runs' rows, oldest first. The run's own episodes are numbered after theirs."""
+        earlier = History(self.plan, self.demos)
+        steps = earlier.add(np.concatenate(parts))
+        self.reused_steps, self.begun = len(steps), earlier.begun
+        for result in earlier.results:
+            self.notice(result)
+        self.inherited = earlier.recent(since=len(steps) - len(parts[-1]))
+        return steps
 
     def add(self, rows: np.ndarray) -> Episodes:
         """The journal's next rows, which come back as episodes."""
+        self.interventions += int((rows["source"] == Source.INTERVENTION).sum())
         numbers, outcomes = np.empty(len(rows), int), dict[int, int]()
         firsts = (rows["step"] == 0) | (np.diff(rows["runner"], prepend=-1) != 0)
         for start, end in pairwise([*np.flatnonzero(firsts), len(rows)]):
@@ -74,9 +88,12 @@ class History:
             self.silent_terminations += 1
         else:
             self.sure_falls += self.fell(result, tells_outcomes=False)
-        if last["whole"]:
-            result = self.judged(result, rows["next_observation"])
-        if last["whole"] and (rows["source"] == Source.LEARNER).all():
+        if not last["whole"]:
+            return
+        first = min(np.flatnonzero(rows["source"] == Source.INTERVENTION).tolist(), default=None)
+        result = result.unaided(rows["reward"].tolist(), first)
+        result = self.judged(result, rows["next_observation"], first)
+        if (rows["source"] != Source.DEMONSTRATOR).all():
             self.results.append(result)
             self.ends.append(self.steps)
 
@@ -88,12 +105,15 @@ class History:
         if len(self.returns) < 2 and math.isfinite(result.total_reward):
             self.returns.add(float(f"{result.total_reward:.5g}"))  # The journal rounds rewards.
 
-    def judged(self, result: EpisodeResult, states: np.ndarray) -> EpisodeResult:
+    def judged(
+        self, result: EpisodeResult, states: np.ndarray, first_intervention: int | None
+    ) -> EpisodeResult:
         """With its distance from the demonstrations, if that is what episodes are judged by."""
         self.notice(result)
         if self.measure.name != "distance":
             return result
-        return result._replace(distance=self.distance(states, result.terminated))
+        own = states if first_intervention is None else states[: max(first_intervention, 1)]
+        return result._replace(distance=self.distance(own, result.terminated))
 
     @cached_property
     def distance(self) -> Distance:
@@ -121,11 +141,11 @@ class History:
         silent_is_fall = self.tells_outcomes or self.plan.settings.termination == "failure"
         return self.sure_falls + silent_is_fall * self.silent_terminations
 
-    def recent(self, step: int | None = None) -> list[EpisodeResult]:
+    def recent(self, step: int | None = None, since: int = 0) -> list[EpisodeResult]:
         """The newest episodes as of `step`, from the last third of the run or else just one."""
         step = self.steps if step is None else step
         end = bisect_right(self.ends, step)
-        start = min(bisect_right(self.ends, step * 2 / 3), end - 1)
+        start = min(bisect_right(self.ends, (since + 2 * step) / 3), end - 1)
         return self.usable(self.results[max(start, end - WINDOW, 0) : end])
 
     def opening(self) -> list[EpisodeResult]:

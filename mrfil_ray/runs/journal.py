@@ -65,12 +65,25 @@ def read_rows(folder: Path, plan: Plan) -> np.ndarray:
     return rows if (np.diff(order) > 0).all() else rows[order]
 
 
-def read_segment(path: Path, kind: np.dtype[np.void]) -> np.ndarray:
+def rows_after(folder: Path, plan: Plan, known: int) -> np.ndarray:
+    """The rows that one env runner has added since the journal held `known`."""
+    kind, parts = row_type(plan), []
+    for path in segments(folder):
+        count = path.stat().st_size // kind.itemsize
+        if count > known:
+            parts.append(read_segment(path, kind, known)[: count - known])
+        known = max(known - count, 0)
+    return np.concatenate([np.empty(0, noted_type(kind)), *parts])
+
+
+def read_segment(path: Path, kind: np.dtype[np.void], start: int = 0) -> np.ndarray:
     """Format 3 kept no notes, and a file may have lost its last ones."""
 
     def whole(file: Path, of: np.dtype[np.void]) -> np.ndarray:
-        size = file.stat().st_size if file.exists() else 0
-        return np.fromfile(file, of, size // of.itemsize) if size else np.empty(0, of)
+        count = (file.stat().st_size if file.exists() else 0) // of.itemsize - start
+        if count <= 0:
+            return np.empty(0, of)
+        return np.fromfile(file, of, count, offset=start * of.itemsize)
 
     stored = whole(path, kind)
     notes = whole(path.with_suffix(".notes"), NOTE)[: len(stored)]
@@ -86,7 +99,7 @@ def read_segment(path: Path, kind: np.dtype[np.void]) -> np.ndarray:
 
 
 def add_segment(folder: Path, plan: Plan, rows: np.ndarray) -> None:
-    """Steps that another copy of the run took."""
+    """Steps that another run took, or another copy of this one."""
     path = folder / f"{len(segments(folder)):06d}.bin"
     for file, kind in ((path.with_suffix(".notes"), NOTE), (path, row_type(plan))):
         files.write(file, rows[names(kind)].astype(kind).tobytes())
@@ -145,7 +158,8 @@ class JournalWriter:
 
     def finish(self, row: np.ndarray) -> None:
         self.append(1, row.tobytes()[self.kind.itemsize :])
-        self.append(0, row.tobytes()[self.half : self.kind.itemsize])
+        self.files[0].seek(-self.half, os.SEEK_CUR)  # An intervention changes the action.
+        self.append(0, row.tobytes()[: self.kind.itemsize])
         self.written += 1
 
     def append(self, file: int, data: bytes) -> None:

@@ -14,8 +14,9 @@ from mrfil_ray.settings import RunSettings
 
 Row = dict[str, Any]
 ALWAYS = ("iteration", "phase", "env_steps", "wall_s", "falls", "episodes", "eval_return", "score")
-RESULTS = ("score", "eval_return", "success_", "train_", "falls", "episodes")
+RESULTS = ("score", "eval_return", "success_", "train_", "falls", "episodes", "intervention")
 REWARD = ("reward", "standing", "variance", "threshold", "discriminator", "ipm", "bonus")
+TIME = ("wall_s", "late_", "idle_", "weights_version", "steps_without_updates")
 
 
 def tag(name: str) -> str:
@@ -25,7 +26,7 @@ def tag(name: str) -> str:
         return f"2_reward/{name}"
     if name.startswith("corollary_"):
         return f"4_corollary/{name.removeprefix('corollary_')}"
-    return f"5_time/{name}" if name == "wall_s" else f"3_learner/{name}"
+    return f"5_time/{name}" if name.startswith(TIME) else f"3_learner/{name}"
 
 
 def read_rows(path: Path) -> list[Row]:

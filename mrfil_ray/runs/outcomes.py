@@ -41,7 +41,18 @@ class EpisodeResult(NamedTuple):
 
     @classmethod
     def of(cls, played: Rollout) -> Self:
-        return cls(len(played.rewards), sum(played.rewards), played.terminated, played.success)
+        result = cls(len(played.rewards), sum(played.rewards), played.terminated, played.success)
+        return result.unaided(played.rewards, played.first_intervention)
+
+    def unaided(self, rewards: Sequence[float], first_intervention: int | None) -> Self:
+        """The policy's own part: it failed where someone stepped in, and gains nothing after."""
+        if first_intervention is None:
+            return self
+        return self._replace(
+            total_reward=min(self.total_reward, sum(rewards[:first_intervention])),
+            terminated=self.terminated and self.success is False,
+            success=None if self.success is None else False,
+        )
 
 
 class Figures(NamedTuple):

@@ -1,9 +1,10 @@
 """Everything about a run that can be settled and checked before Ray starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrfil_ray.agents.methods import METHODS, CloningSettings, resolve
 from mrfil_ray.agents.settling import settle_method
@@ -11,13 +12,15 @@ from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import ends_in_success
 from mrfil_ray.data.findings import Finding, load_for
 from mrfil_ray.data.record import spread_of
-from mrfil_ray.envs import EnvRecipe, EnvSpec
+from mrfil_ray.envs import EnvRecipe, EnvSpec, FlatEnv
 from mrfil_ray.envs.flat import DEFAULT_TIME_LIMIT
+from mrfil_ray.envs.given import ONE_PROCESS, Instance, name_of
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import Reference
 from mrfil_ray.runs.features import describe_features, settle_features
 from mrfil_ray.runs.outcomes import most_episodes_to_show
+from mrfil_ray.runs.sources import check_sources
 from mrfil_ray.settings import DemoOptions, RunSettings
 from mrfil_ray.tasks import task_demos, with_task
 
@@ -25,6 +28,8 @@ EVAL_EVERY = 2500
 MOST_CHOICE_EPISODES = 50
 """That one policy runs to be compared with another."""
 DATA_SETTINGS = (*DemoOptions.model_fields, "task", "env", "env_args", "demos", "max_episode_steps")
+Visit = Callable[[EnvRecipe, Callable[[FlatEnv], Any]], Any]
+"""`EnvRecipe.visit`, or the same in another process."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Plan:
     earlier_env_args: list[dict[str, Any]] = field(default_factory=list)
     """Arguments that were changed on resuming, each with the step up to which they held."""
     findings: list[Finding] = field(default_factory=list)
+    expert: Any = None
+    """What `load_policy` takes, for a method that asks an expert."""
 
     @property
     def reference(self) -> Reference:
@@ -68,7 +75,11 @@ class Plan:
     @property
     def starts_as_cloned(self) -> bool:
         """Whether pre-training leaves the clone as it is, if there is one."""
-        return not getattr(self.settings, "mbsr_trains_actor", False)
+        return not (self.settings.from_runs or getattr(self.settings, "mbsr_trains_actor", False))
+
+    def of_method(self, algo: str) -> "Plan":
+        """Enough of a plan to read that method's journal in the same spaces."""
+        return replace(self, settings=self.settings.model_copy(update={"algo": algo}))
 
     def evaluation_episodes(self) -> int:
         """Those that measure, in all. The clone and an earlier policy that is chosen add theirs."""
@@ -107,30 +118,38 @@ class Material:
     success: bool
 
 
-def split_given(given: Mapping[str, Any]) -> tuple[RunSettings, Any, Any]:
-    """Checked settings, the demonstrations' source, and an environment factory if one was given."""
+class Given(NamedTuple):
+    """Checked settings, and the objects that they can only name."""
+
+    settings: RunSettings
+    demos: Any
+    factory: Any
+    expert: Any
+
+
+def split_given(given: Mapping[str, Any]) -> Given:
     values = dict(given)
-    source, factory = values.get("demos"), values.get("env")
+    source, factory, expert = (values.get(name) for name in ("demos", "env", "expert"))
     if isinstance(source, str | Path):
         values["demos"] = str(source)
     elif source is not None:
         values["demos"] = f"<{type(source).__name__} in memory>"
-    if callable(factory):
-        values["env"] = f"<{getattr(factory, '__name__', 'factory')} from Python>"
+    for name in ("env", "expert"):
+        if callable(values.get(name)):
+            values[name] = f"<{name_of(values[name])} from Python>"
     values = with_task(values)
     settings = resolve(values)
     if source is None and settings.task:
         source = task_demos(values)
-    return settings, source, factory if callable(factory) else None
+    return Given(settings, source, factory if callable(factory) else None, expert)
 
 
-def examine(settings: RunSettings, source: Any, recipe: EnvRecipe) -> Material:
-    with recipe.make() as env:
-        if expert := getattr(settings, "expert", None):
-            load_policy(expert, env)
-        if source is None:
-            return Material(env.env_spec, None, [], False)
-        _, demos, findings = load_for(source, env, settings)
+def examine(settings: RunSettings, source: Any, expert: Any, env: FlatEnv) -> Material:
+    if expert:
+        load_policy(expert, env)
+    if source is None:
+        return Material(env.env_spec, None, [], False)
+    _, demos, findings = load_for(source, env, settings)
     if errors := [finding.text for finding in findings if finding.level == "error"]:
         raise UserError(f"{settings.demos or settings.task}: {errors[0]}")
     if len(demos) < 10:
@@ -139,18 +158,22 @@ def examine(settings: RunSettings, source: Any, recipe: EnvRecipe) -> Material:
 
 
 def prepare(
-    given: Mapping[str, Any], cache: dict[str, Material] | None = None
+    given: Mapping[str, Any],
+    cache: dict[str, Material] | None = None,
+    runner_visit: Visit = EnvRecipe.visit,
 ) -> tuple[Plan, Demonstrations | None]:
     """Raises a `UserError` for anything that cannot work."""
-    settings, source, factory = split_given(given)
+    settings, source, factory, expert = split_given(given)
     needs = METHODS[settings.algo].learns_from
     if not settings.env:
         raise UserError("Nothing to train on. Give --task NAME, or --env ID with --demos PATH.")
-    if needs == "labels" and not getattr(settings, "expert", None):
+    if needs == "labels" and not expert:
         raise UserError("dagger needs an expert to ask. Give --expert POLICY.")
     if source is None and needs in ("actions", "observations"):
         raise UserError(f"{settings.algo} needs demonstrations. Give --demos PATH.")
+    check_clock(settings, factory)
     recipe = EnvRecipe(settings.env, settings.env_args, settings.max_episode_steps, None, factory)
+    recipe = replace(recipe, control_hz=settings.control_hz)
     cache = {} if cache is None else cache
     key = repr(
         [
@@ -159,7 +182,7 @@ def prepare(
         ]
     )
     if key not in cache:
-        cache[key] = examine(settings, source, recipe)
+        cache[key] = visited(recipe, partial(examine, settings, source, expert), runner_visit)
     material = cache[key]
     demos, findings = material.demos, list(material.findings)
 
@@ -173,20 +196,35 @@ def prepare(
     if settings.termination == "auto" and material.success:
         text = "The demonstrations head for their end, so termination counts as success."
         findings.append(Finding("note", f"{text} If it is a fall, give --set termination=failure."))
-    findings += unused(settings, given, source)
+    findings += [*unused(settings, given, source), *check_sources(settings, material.env_spec)]
     if needs == "reward":
         demos = None
     settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
     settings = settle_features(settings, demos, material.env_spec)
     findings += describe_features(settings, demos)
     recipe = replace(recipe, expected=material.env_spec)
-    plan = Plan(settings, recipe, material.env_spec, findings=findings)
+    plan = Plan(settings, recipe, material.env_spec, findings=findings, expert=expert)
     if demos:
         names = demos.observation_names, demos.action_names
         plan = replace(
             plan, demos_digest=demos.digest, demos_return=demos.mean_return, demos_names=names
         )
     return plan, demos
+
+
+def visited(recipe: EnvRecipe, function: Callable[[FlatEnv], Any], runner_visit: Visit) -> Any:
+    """On the clock, only the env runner's process opens the environment."""
+    return runner_visit(recipe, function) if recipe.control_hz else recipe.visit(function)
+
+
+def check_clock(settings: RunSettings, factory: Any) -> None:
+    if settings.control_hz and settings.algo in ("gail", "fail"):
+        raise UserError(
+            f"{settings.algo} learns only from the steps of its present policy, so it has to take "
+            "turns. Leave out control_hz, and consider learn_between_episodes."
+        )
+    if settings.control_hz and isinstance(factory, Instance):
+        raise UserError(ONE_PROCESS)
 
 
 def unused(settings: RunSettings, given: Mapping[str, Any], source: Any) -> list[Finding]:
@@ -218,6 +256,8 @@ def settle(settings: RunSettings, material: Material) -> RunSettings:
     values = dict[str, Any]()
     if settings.eval_episodes is None:
         values["eval_episodes"] = 10 if settings.task else 3
+        if settings.from_runs and not settings.steps:
+            values["eval_episodes"] = 0
     if settings.eval_every is None:
         values["eval_every"] = EVAL_EVERY if settings.task else 0
     if settings.termination == "auto":

@@ -16,20 +16,23 @@ from mrfil_ray.envs import FlatEnv
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import POLICY_FILE, SAMPLER_FILE
 from mrfil_ray.policies.rollout import evaluation_seeds
-from mrfil_ray.runs import goal, journal
+from mrfil_ray.runs import evaluation, goal, journal
 from mrfil_ray.runs.choice import CLONE
-from mrfil_ray.runs.evaluation import Play, playing
+from mrfil_ray.runs.evaluation import Play
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.health import Health, health
 from mrfil_ray.runs.history import History
 from mrfil_ray.runs.log import ProgressLog
 from mrfil_ray.runs.outcomes import EpisodeResult, Figures
 from mrfil_ray.runs.plan import Plan
-from mrfil_ray.runs.selection import LAST_FILE, Selection
+from mrfil_ray.runs.reuse import reused_parts
+from mrfil_ray.runs.selection import Selection
+from mrfil_ray.runs.sources import LAST_FILE
 from mrfil_ray.runs.state import RunState
 from mrfil_ray.runs.summary import write_summary
 
 SNAPSHOTS_PER_RUN = 10
+Playing = Callable[[], AbstractContextManager[Play]]
 
 
 class Run:
@@ -40,6 +43,8 @@ class Run:
         self.folder, self.plan, self.state, self.after_step = folder, plan, state, after_step
         self.settings, self.marks = plan.settings, plan.evaluations()
         self.history = History(plan, folder.demos())
+        self.reused = self.read_reused() if plan.settings.from_runs else None
+        """The steps of earlier runs."""
         self.clock = self.saved_at = time.monotonic()
         self.saved = self.place()
         self.summary: dict[str, Any] = {}
@@ -48,6 +53,11 @@ class Run:
         self.first_steps: list[Episodes] = []
         self.backlog = np.empty(0)
         """Steps that were taken after the checkpoint, and wait to be learned from."""
+
+    def read_reused(self) -> Episodes:
+        if not (parts := reused_parts(self.folder.path, self.plan)):
+            raise UserError(f"{self.folder.path} has lost its copy of the steps that it reuses.")
+        return self.history.reuse(parts)
 
     def recall(self) -> Episodes | None:
         """The steps that the checkpoint has learned from, if any."""
@@ -153,20 +163,19 @@ class Run:
 
     def playing(self, lend: Callable[[], FlatEnv] | None = None) -> AbstractContextManager[Play]:
         """On the environment that `lend` gives, or else on one that is opened meanwhile."""
-        return playing(
+        return evaluation.playing(
             lambda exits: lend() if lend else exits.enter_context(self.plan.recipe.make()),
             self.folder.transitions / journal.EVALUATION_TALLY,
             self.after_step,
         )
 
-    def look_for_goal(
-        self, policy: Callable[[], bytes], lend: Callable[[], FlatEnv] | None
-    ) -> None:
+    def look_for_goal(self, policy: Callable[[], bytes], playing: Playing) -> None:
         rate = self.settings.until_success
-        if not rate or self.at_end or len(self.backlog):
+        # Steps that wait to be learned from come first. On the clock some always may.
+        if not rate or self.at_end or (len(self.backlog) and not self.settings.control_hz):
             return
         if goal.worth_a_look(self.history, self.state, rate):
-            with self.playing(lend) as play:
+            with playing() as play:
                 self.state.goal = goal.look(self.selection(policy(), play, tests=True), rate)
         if self.goal_reached:
             self.choose(self.selection(policy()))
@@ -176,10 +185,10 @@ class Run:
         self.state.choice = choice = selection.decide(proof["policy"] if proof else None)
         choice["evidence"][:0] = [proof["evidence"]] if proof else []
 
-    def evaluate(self, policy: bytes, counts: bool) -> list[EpisodeResult]:
+    def evaluate(self, policy: bytes, counts: bool, playing: Playing) -> list[EpisodeResult]:
         """Measure the newest policy and, where they lack figures, the clone and the chosen one."""
         state, seeds = self.state, evaluation_seeds(self.settings.eval_episodes or 1)
-        with self.playing() as play:
+        with playing() as play:
 
             @cache
             def measured(model: bytes) -> list[EpisodeResult]:

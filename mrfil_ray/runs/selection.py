@@ -15,7 +15,7 @@ from mrfil_ray.runs.history import WINDOW, History
 from mrfil_ray.runs.outcomes import EpisodeResult
 from mrfil_ray.runs.state import RunState
 
-CLONE_FILE, LAST_FILE, SNAPSHOTS = "bc.onnx", "last.onnx", "snapshots"
+CLONE_FILE, SNAPSHOTS = "bc.onnx", "snapshots"
 
 
 def policy_file(folder: RunFolder, name: int | str) -> Path:
@@ -43,7 +43,7 @@ class Selection:
 
     def candidate(self, name: int | str) -> Candidate:
         if isinstance(name, int):
-            training = self.history.recent(name)
+            training = self.history.recent(name) or self.history.inherited
         else:
             training = self.history.opening() if self.history.plan.starts_as_cloned else []
         return Candidate(name, training, self.state.trials.setdefault(str(name), []))
@@ -77,7 +77,8 @@ class Selection:
     def play(self, candidate: Candidate) -> None:
         assert self.player
         played = self.player(self.model(candidate.name), CHOICE_SEED + len(candidate.trials))
-        result = self.history.judged(EpisodeResult.of(played), np.array(played.observations[1:]))
+        states = np.array(played.observations[1:])
+        result = self.history.judged(EpisodeResult.of(played), states, played.first_intervention)
         self.state.choice_steps += result.steps
         self.budget -= result.steps
         candidate.trials.append(result)

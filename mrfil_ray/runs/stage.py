@@ -41,15 +41,20 @@ def stage_for(policy: str, given: dict[str, Any]) -> Stage:
             f"'{policy}' does not say which environment it is for. Give --env or --task."
         )
     reference = Reference(given.get("expert_return"), given.get("random_return"))
-    expected = plan.env_spec if plan else None
-    return Stage(EnvRecipe(given["env"], given.get("env_args", {}), expected=expected), reference)
+    recipe = EnvRecipe(given["env"], given.get("env_args", {}))
+    if plan:
+        recipe = replace(recipe, expected=plan.env_spec, control_hz=plan.recipe.control_hz)
+    return Stage(recipe, reference)
 
 
 def measure(policy: str, stage: Stage, episodes: int, video: Path | None = None) -> dict[str, Any]:
     with filming(stage.recipe, video) as (env, after_step):
         act = load_policy(policy, env)
         seeds = evaluation_seeds(episodes)
-        results = [EpisodeResult.of(rollout(env, act, seed, after_step)) for seed in seeds]
+        results, helped = [], 0
+        for seed in seeds:
+            results.append(EpisodeResult.of(played := rollout(env, act, seed, after_step)))
+            helped += played.first_intervention is not None
     figures = Figures.of(results)
     return {
         "mean_return": figures.mean_return,
@@ -57,4 +62,5 @@ def measure(policy: str, stage: Stage, episodes: int, video: Path | None = None)
         "score": stage.reference.score(figures.mean_return),
         "success_rate": figures.success_rate,
         "success_interval": figures.success_interval,
+        "intervention_episodes": helped,
     }

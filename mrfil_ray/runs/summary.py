@@ -10,9 +10,10 @@ from mrfil_ray import files
 from mrfil_ray.runs.choice import CLONE
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.history import History
-from mrfil_ray.runs.journal import EVALUATION_TALLY, LOST_TALLY, count_rows, tally
+from mrfil_ray.runs.journal import EVALUATION_TALLY, LOST_TALLY, count_rows, ends_torn, tally
 from mrfil_ray.runs.outcomes import Figures
 from mrfil_ray.runs.state import RunState
+from mrfil_ray.runs.timing import Timing
 
 
 def steps_to_expert(steps: list[int], scores: list[float], level: float = 0.9) -> int | None:
@@ -30,6 +31,8 @@ def write_summary(
     plan = history.plan
     settings, score = plan.settings, plan.reference.score
     taken, torn = count_rows(folder.transitions, plan)
+    if torn and settings.control_hz and ending["status"] == "running":
+        torn -= ends_torn(folder.transitions, plan)  # That step is under way.
 
     def figures(of: Figures | None, prefix: str, name_of_return: str = "") -> dict[str, Any]:
         of = of or Figures()
@@ -55,10 +58,13 @@ def write_summary(
         "seed": settings.seed,
         **ending,
         "env_steps": taken,
+        "reused_steps": history.reused_steps,
         "eval_steps": tally(folder.transitions, EVALUATION_TALLY),
         "choice_steps": state.choice_steps,
         "lost_steps": torn + tally(folder.transitions, LOST_TALLY),
         "falls": history.falls,
+        "intervention_steps": history.interventions,
+        "intervention_share": history.interventions / max(history.steps, 1),
         **figures(state.curve.get(state.env_steps), "", "final_return"),
         "steps_to_expert": steps_to_expert(
             [p["env_steps"] for p in scored], [p["score"] for p in scored]
@@ -68,6 +74,7 @@ def write_summary(
         **figures(measured, "chosen_"),
         "choice": {name: value for name, value in state.choice.items() if name != "chosen"},
         "demos_return": plan.demos_return,
+        **Timing.read(folder.transitions).figures(),
         "wall_s": round(state.wall_s, 2),
         "updated": round(time.time()),
         **({"expert_labels": taken} if plan.label_size else {}),

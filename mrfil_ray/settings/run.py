@@ -1,16 +1,31 @@
 """The settings that every method has. A setting's docstring is its line in the reference."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from mrfil_ray.settings.base import Amount, Count, Layers, Settings, Share
 from mrfil_ray.settings.features import FeatureSettings
+
+
+def absolute(folders: Any) -> Any:
+    """One path or several, as a list that means the same in any working directory."""
+    if isinstance(folders, str | Path):
+        folders = [folders]
+    if not isinstance(folders, list | tuple):
+        return folders
+    return [
+        str(Path(f).expanduser().resolve()) if isinstance(f, str | Path) else f for f in folders
+    ]
+
 
 Names = Annotated[
     list[str],
     BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
 ]
+Folders = Annotated[list[str], BeforeValidator(absolute)]
+Seconds = Annotated[float, Field(gt=0, le=1e6)]
 Role = Literal[
     "observations",
     "actions",
@@ -65,10 +80,12 @@ class RunSettings(FeatureSettings, DemoOptions):
     """A file, a folder of files, or a local Minari dataset id."""
     steps: Count = 25_000
     """Environment steps to learn from, exactly. `bc` takes none."""
+    from_runs: Folders = []
+    """Earlier runs whose steps are reused. The policy goes on from the latest one's."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the networks, the exploration and the environment."""
     eval_episodes: Count | None = None
-    """Episodes per evaluation. Default: 10 for a task or a sweep, otherwise 3."""
+    """Episodes per evaluation. Default: 3; 10 for a task or a sweep; 0 to only reuse steps."""
     eval_every: Count | None = None
     """Steps between evaluations, 0 for only at the end. Default: 2,500 for a task or a sweep."""
     choice_steps: Count | None = None
@@ -87,6 +104,14 @@ class RunSettings(FeatureSettings, DemoOptions):
     """Standard deviation of Gaussian noise on every observation."""
     state_noise_scale: Literal["relative", "absolute"] = "relative"
     """`relative` measures the noise in each column's spread in noise-free demonstrations."""
+    control_hz: PositiveFloat | None = None
+    """Act at this rate, in a process apart, and learn meanwhile. Default: take turns."""
+    step_timeout: Seconds = 10.0
+    """With `control_hz`, the seconds after which a step counts as a hang."""
+    reset_timeout: Seconds = 600.0
+    """The same for a reset."""
+    restarts: Count = 2
+    """With `control_hz`, how often in a row the environment is opened again after a fault."""
     learn_between_episodes: bool = False
     """Never pause in mid-episode: learn, evaluate and save between episodes only."""
     round_steps: PositiveInt = 50
