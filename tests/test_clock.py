@@ -177,6 +177,19 @@ def test_the_command_has_the_clone_act_before_ray_starts(dock, tmp_path):
     assert not trace.exists() or addresses(trace) <= {"127.0.0.1"}
 
 
+def test_a_goal_that_is_reached_stops_the_rig(local_ray, dock, tmp_path):
+    given = on_clock(dock, log := tmp_path / "log", steps=10**6, until_success=0.3, bc_updates=200)
+    algo = config_for(tmp_path / "run", **given).build_algo()
+    try:
+        while not algo.train()["done"]:
+            pass
+        assert log.read_text().splitlines()[-1].startswith("c")
+    finally:
+        algo.stop()
+    found = summary(tmp_path / "run")
+    assert found["goal_reached"] and found["env_steps"] == steps_in(log)
+
+
 def test_what_cannot_run_on_the_clock_is_refused(local_ray, dock, tmp_path):
     given = on_clock(dock, tmp_path / "log")
     with pytest.raises(UserError, match="has to take turns"):

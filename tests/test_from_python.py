@@ -21,6 +21,8 @@ from mrfil_ray.policies.load import OnnxPolicy
         toy.Tightrope,
         lambda config: toy.Tightrope(**config),
         lambda config=None: toy.Tightrope(**config),
+        lambda options=None: toy.Tightrope(**options),
+        lambda port=None, sign=1: toy.Tightrope(sign=sign, label=port),
         lambda sign: toy.Tightrope(sign=sign),
         lambda **args: toy.Tightrope(**args),
         lambda: toy.Tightrope(sign=-1),

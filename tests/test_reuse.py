@@ -1,6 +1,7 @@
 """Starting a run from the steps and the policy of earlier ones."""
 
 import shutil
+from bisect import bisect_right
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from mrfil_ray.experiments.shipping import tree_digest
 from mrfil_ray.experiments.sweep_file import read_sweep
 from mrfil_ray.runs.distillation import as_acted_by
 from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.runs.history import History
 from mrfil_ray.runs.plan import prepare
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -84,6 +86,18 @@ def test_a_run_of_format_3_is_reused_and_left_as_it_was(tmp_path):
     given = tiny("sac", env=RunFolder(old).config()["env"], from_runs=old, steps=0)
     assert train(tmp_path / "new", **given)["reused_steps"] == 100
     assert weights(tmp_path / "new")["updates"] > 0 and tree_digest(old) == before
+
+
+def test_the_latest_sources_episodes_speak_for_the_policy_at_first(source, dock):
+    plan, demos = prepare({"env": RIG, "demos": dock, "algo": "sam"})
+    history, rows = History(plan, demos.episodes), stored_rows(source)
+    rows["source"] = Source.LEARNER
+    history.reuse([rows])
+    assert history.evidence(0) and not history.recent()
+    history.add(rows)
+    first = history.ends[0]
+    assert history.evidence(first) == [*history.evidence(0), history.results[0]]
+    assert history.evidence(130) == history.results[bisect_right(history.ends, 130 / 3) :]
 
 
 def test_the_teacher_runs_along_each_episode(dock):

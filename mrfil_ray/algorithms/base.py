@@ -236,6 +236,8 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         except Exception as error:
             self.fail(error)
             raise
+        if self.finished:
+            self.schedule.halt()  # A goal may be reached with steps to spare.
         steps = self.state.env_steps
         runners = result.setdefault(ENV_RUNNER_RESULTS, {})
         if not idle:

@@ -1,6 +1,7 @@
 """Environments and experts that are given from Python, as objects."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -50,9 +51,9 @@ def uncopied(given: Any) -> Any:
     return Uncopied(given) if is_object and not isinstance(given, Uncopied) else given
 
 
-def name_of(given: Any) -> str:
+def name_of(given: Any, unnamed: str) -> str:
     own = given.__wrapped__ if isinstance(given, Uncopied) else given
-    return str(getattr(own, "__name__", "factory" if callable(own) else type(own).__name__))
+    return str(getattr(own, "__name__", unnamed))
 
 
 def call_factory(factory: Callable[..., Any], args: dict[str, Any]) -> gym.Env[Any, Any]:
@@ -66,9 +67,12 @@ def takes_config(factory: Callable[..., Any], args: dict[str, Any]) -> bool:
     """Whether it wants its arguments as one dictionary, as RLlib's creators do, or by keyword."""
     if isinstance(factory, Instance):
         return False
-    first = next(iter(inspect.signature(factory).parameters.values()), None)
-    if not first or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+    parameters = inspect.signature(factory).parameters
+    first = next(iter(parameters.values()), None)
+    if not first or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD) or first.name in args:
         return False
-    by_name = first.name in (*args, "render_mode")
-    no_value = first.default is first.empty or isinstance(first.default, Mapping | None)
-    return no_value and not by_name
+    if first.default is first.empty or re.search("conf|cfg", first.name):
+        return True
+    has_others = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    unknown = bool(args.keys() - parameters.keys()) and not has_others
+    return unknown and isinstance(first.default, Mapping | None)

@@ -57,7 +57,7 @@ def load_policy(
 ) -> Policy:
     """From ONNX, a run's folder, a Stable-Baselines3 zip, `module:function` or a callable."""
     if callable(source):
-        return from_function(source, name_of(source), env)
+        return from_function(source, name_of(source, "expert"), env)
     path = Path(source).expanduser()
     if sample and not path.is_dir():
         raise UserError("Only a run's folder holds a Gaussian policy to sample from.")

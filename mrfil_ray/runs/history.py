@@ -35,9 +35,9 @@ class History:
         self.tells_outcomes = self.has_succeeded = False
         self.returns: set[float] = set()
         """Two at most: enough to know that they vary."""
-        self.reused_steps = 0
+        self.reused_steps = self.inherited_steps = 0
         self.inherited: list[EpisodeResult] = []
-        """The last episodes of the policy that the run goes on from, until it has its own."""
+        """The last episodes of the run that this one goes on from, which took `inherited_steps`."""
 
     def reuse(self, parts: list[np.ndarray]) -> Episodes:
         """Earlier runs' rows, oldest first. The run's own episodes are numbered after theirs."""
@@ -46,7 +46,9 @@ class History:
         self.reused_steps, self.begun = len(steps), earlier.begun
         for result in earlier.results:
             self.notice(result)
-        self.inherited = earlier.recent(since=len(steps) - len(parts[-1]))
+        self.noticed = 0  # The environment may tell outcomes that it then did not.
+        self.inherited_steps = len(parts[-1])
+        self.inherited = earlier.recent(since=len(steps) - self.inherited_steps)
         return steps
 
     def add(self, rows: np.ndarray) -> Episodes:
@@ -142,11 +144,16 @@ class History:
         return self.sure_falls + silent_is_fall * self.silent_terminations
 
     def recent(self, step: int | None = None, since: int = 0) -> list[EpisodeResult]:
-        """The newest episodes as of `step`, from the last third of the run or else just one."""
+        """The newest episodes as of `step`: those of the last third `since`, or else just one."""
         step = self.steps if step is None else step
         end = bisect_right(self.ends, step)
         start = min(bisect_right(self.ends, (since + 2 * step) / 3), end - 1)
         return self.usable(self.results[max(start, end - WINDOW, 0) : end])
+
+    def evidence(self, step: int) -> list[EpisodeResult]:
+        """The same for the policy of `step`, whose last third may reach into an earlier run."""
+        earlier = self.inherited if 2 * step < self.inherited_steps else []
+        return [*earlier, *self.recent(step, since=-self.inherited_steps)][-WINDOW:]
 
     def opening(self) -> list[EpisodeResult]:
         first = zip(self.results[:WINDOW], self.ends, strict=False)

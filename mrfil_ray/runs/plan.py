@@ -134,9 +134,9 @@ def split_given(given: Mapping[str, Any]) -> Given:
         values["demos"] = str(source)
     elif source is not None:
         values["demos"] = f"<{type(source).__name__} in memory>"
-    for name in ("env", "expert"):
+    for name, unnamed in (("env", "factory"), ("expert", "expert")):
         if callable(values.get(name)):
-            values[name] = f"<{name_of(values[name])} from Python>"
+            values[name] = f"<{name_of(values[name], unnamed)} from Python>"
     values = with_task(values)
     settings = resolve(values)
     if source is None and settings.task:

@@ -43,7 +43,7 @@ class Selection:
 
     def candidate(self, name: int | str) -> Candidate:
         if isinstance(name, int):
-            training = self.history.recent(name) or self.history.inherited
+            training = self.history.evidence(name)
         else:
             training = self.history.opening() if self.history.plan.starts_as_cloned else []
         return Candidate(name, training, self.state.trials.setdefault(str(name), []))
