@@ -22,7 +22,7 @@ def timing(log: Path, launched: float) -> dict[str, float]:
     calls = pd.read_csv(log, names=["call", "began", "ended"])
     calls = calls[calls["call"].eq("step").cummax()]
     began, ended, steps = calls["began"], calls["ended"], calls["call"] == "step"
-    late = steps & steps.shift(fill_value=False) & (began.diff() > (1 + LATE) * PERIOD)
+    late = steps & steps.shift(fill_value=False) & (began.diff() > LATE * PERIOD)
     busy = steps.sum() * PERIOD + (ended - began)[~steps].sum()
     return {
         "on_time": round(1 - late.sum() / steps.sum(), 5),

@@ -83,6 +83,16 @@ def test_the_rate_holds_whether_or_not_the_rig_sleeps(step_takes, tmp_path, monk
     assert found == pytest.approx(wanted | {"weights_version": 0})
 
 
+def test_a_slow_wake_up_is_made_up_for(monkeypatch):
+    monkeypatch.setattr(clock, "time", fake := FakeTime())
+    fake.sleep = lambda seconds: FakeTime.sleep(fake, seconds + 0.01)
+    held = clock.Clock(20)
+    for _ in range(101):
+        with held.stepping():
+            pass
+    assert fake.now == pytest.approx(5.01)
+
+
 def test_one_process_acts_from_the_clone_on_and_never_waits(local_ray, dock, tmp_path):
     log, out = tmp_path / "log", tmp_path / "run"
     given = on_clock(dock, log, steps=300, eval_episodes=1, choice_steps=0)

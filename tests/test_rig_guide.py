@@ -48,4 +48,4 @@ def test_the_day_with_a_rig(local_ray, tmp_path, monkeypatch, capfd):
         (0, 120),
     ]
     assert found[2]["eval_steps"] == 0
-    assert "steps late" in output and "Reused steps    120" in output
+    assert " late (" in output and "Reused steps    120" in output

@@ -45,7 +45,7 @@ def timeliness(summary: dict[str, Any]) -> str:
     if summary["late_steps"] is None:
         return ""
     return (
-        f"{summary['late_steps']:,} steps late ({summary['late_share']:.2%}), "
+        f"{summary['late_steps']:,} late ({summary['late_share']:.2%}), "
         f"idle {summary['idle_share']:.1%}"
     )
 

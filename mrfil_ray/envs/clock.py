@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-JITTER = 0.1
-"""A delay of up to this share of a period is made up for at the next step. No more ever is."""
+JITTER = 0.25
+"""The longest delay that the next step makes up for, as a share of a period."""
 
 
 class Clock:
@@ -28,10 +28,9 @@ class Clock:
         yield
 
     @contextmanager
-    def stepping(self) -> Iterator[float]:
-        """Yields how long after its time the step begins."""
+    def stepping(self) -> Iterator[None]:
         self.wait()
         now = time.monotonic()
         delay = 0.0 if math.isnan(self.due) else now - self.due
         self.due = now + self.period - (delay if delay < JITTER * self.period else 0)
-        yield delay
+        yield

@@ -14,8 +14,8 @@ from mrfil_ray.envs.clock import Clock
 from mrfil_ray.settings import RunSettings
 
 TIMING_FILE = "timing.tally"
-LATE = 0.5
-"""The share of a period after which a step is late: it is then nearer the next one's time."""
+LATE = 1.5
+"""A step is late if it begins this many periods after the one before, and so misses its turn."""
 
 
 @dataclass
@@ -75,7 +75,7 @@ class RunnerClock(Clock):
     def __init__(self, settings: RunSettings, folder: Path, launched: float) -> None:
         super().__init__(settings.control_hz)
         self.settings, self.launched, self.path = settings, launched, folder / TIMING_FILE
-        self.timing = Timing.read(folder)
+        self.timing, self.last_step = Timing.read(folder), math.nan
         if self.timing.launched != launched:
             self.timing.free_at = math.nan
         folder.mkdir(exist_ok=True)
@@ -87,18 +87,20 @@ class RunnerClock(Clock):
             began = time.monotonic()
             yield
         self.timing.occupy(began, time.monotonic())
+        self.last_step = math.nan
 
     @contextmanager
-    def stepping(self) -> Iterator[float]:
-        with super().stepping() as delay, deadline(self.settings.step_timeout + self.period):
+    def stepping(self) -> Iterator[None]:
+        with super().stepping(), deadline(self.settings.step_timeout + self.period):
             began = time.monotonic()
-            yield delay
+            yield
         timing = self.timing
         if timing.launched != self.launched:
             timing.launched, timing.free_at = self.launched, began
             timing.first_step_s = began - self.launched
         timing.steps += 1
-        timing.late_steps += delay > LATE * self.period
-        timing.occupy(began, max(time.monotonic(), self.due))
+        timing.late_steps += began - self.last_step > LATE * self.period
+        self.last_step = began
+        timing.occupy(began, max(time.monotonic(), max(began, timing.free_at) + self.period))
         with self.path.open("r+b") as file:
             file.write(PACKED.pack(*astuple(timing)))
