@@ -38,7 +38,9 @@ def test_the_day_with_a_rig(local_ray, tmp_path, monkeypatch, capfd):
                 monkeypatch.setattr(sys, "argv", words)
                 runpy.run_path(words[0], run_name="__main__")
                 continue
-            status, out, error = mrfil(capfd, *words, *sets(tiny()) * (words[0] == "train"))
+            if words[0] == "train":  # The reward-model actor is slow to start a third time.
+                words += sets(tiny("sam-bc" if "runs/afternoon" in words else "mrfil"))
+            status, out, error = mrfil(capfd, *words)
             assert status == 0, error
             output += out
     found = [summary(f"runs/{name}") for name in ("morning", "noon", "afternoon")]

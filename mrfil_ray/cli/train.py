@@ -67,7 +67,7 @@ def train(
 
 
 def load_learner() -> None:
-    """Import torch and RLlib. Collecting garbage among their objects is a fifth of that time."""
+    """Import torch and RLlib. Collecting garbage meanwhile would only delay the first step."""
     gc.disable()
     try:
         import_module("mrfil_ray.algorithms.base")
