@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import NotProvided
@@ -14,6 +13,7 @@ from ray.rllib.utils.from_config import NotProvided
 from mrfil_ray import algorithms
 from mrfil_ray.agents.agent import Agent
 from mrfil_ray.agents.methods import METHODS, check_names, method, resolve
+from mrfil_ray.algorithms.device import uses_gpu
 from mrfil_ray.algorithms.learner import AgentLearner
 from mrfil_ray.algorithms.module import Act, Observe, PolicyModule
 from mrfil_ray.algorithms.ray_private import registered_env
@@ -23,7 +23,6 @@ from mrfil_ray.envs.given import ONE_PROCESS, Instance, uncopied
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.collector import Journal
 from mrfil_ray.runs.folder import RunFolder
-from mrfil_ray.runs.opening import check_device
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.runs.runner_process import RunnerProcess
 from mrfil_ray.settings.run import absolute
@@ -117,6 +116,8 @@ class ImitationConfig(AlgorithmConfig):
         for name in settings.keys() & {"env", "expert"}:
             settings[name] = uncopied(settings[name])
         self.settings = self.settings | settings
+        if settings.get("device") == "cuda":  # Tune reserves this for each trial.
+            self.learners(num_gpus_per_learner=self.num_gpus_per_learner or 1)
         self.out = self.out if out is None else str(Path(out).resolve())
         self.resume = self.resume if resume is None else resume
         return self
@@ -194,12 +195,11 @@ class ImitationConfig(AlgorithmConfig):
         vars(config).update(dict.fromkeys(ALIASES))
         config.env, config.env_config = self.env or settings.env, settings.env_args
         config.evaluation_interval = None  # RLlib would evaluate by it, beside eval_every.
-        check_device(plan)
         if self.num_env_runners and isinstance(plan.recipe.factory, Instance):
             raise UserError(ONE_PROCESS)
         if settings.control_hz:
             refuse_on_the_clock(self)
-        on_gpu = settings.device != "cpu" and torch.cuda.is_available()
+        on_gpu = uses_gpu(settings.device, self.local_gpu_idx)
         config.num_gpus_per_learner = (self.num_gpus_per_learner or 1) if on_gpu else 0
         return config
 
