@@ -1,5 +1,6 @@
 """Holding demonstrations against an environment, before any step is spent."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from mrfil_ray.data.wording import Finding, listed
 from mrfil_ray.envs import EnvSpec, FlatEnv
 from mrfil_ray.settings import DemoOptions
 
-RESETS = 5
+RESETS, MOST_RESETTING_S = 5, 1.5
 OBSERVATIONS = ("observations", "next_observations", "last_observations")
 ACTIONS = ("actions", "last_actions")
 
@@ -47,7 +48,7 @@ def fit_to_env(
     if demos.has_actions:
         demos, more = match_actions(demos, env.env_spec, options)
         found += [*more, *check_switches(demos, env.env_spec)]
-    resets, scales = np.array([env.reset(seed=seed)[0] for seed in range(RESETS)]), Scales.of(demos)
+    resets, scales = first_observations(env), Scales.of(demos)
     doubts = [
         *check_bounds(demos, env.env_spec),
         *check_starts(demos, resets, scales),
@@ -61,6 +62,16 @@ def fit_to_env(
         )
         found.append(Finding("warning", text))
     return demos, found
+
+
+def first_observations(env: FlatEnv) -> np.ndarray:
+    """On the clock the first step waits for these, so a rig that is slow to home gives fewer."""
+    seen, began = [], time.monotonic()
+    for seed in range(RESETS):
+        seen.append(env.reset(seed=seed)[0])
+        if env.clock.period and time.monotonic() - began > MOST_RESETTING_S:
+            break
+    return np.array(seen)
 
 
 def stops(findings: list[Finding]) -> bool:
