@@ -115,7 +115,8 @@ def test_new_weights_reach_the_runner_and_evaluation_waits_for_an_episodes_end(
     local_ray, dock, tmp_path
 ):
     given = on_clock(dock, tmp_path / "log", steps=10**6, eval_episodes=1, eval_every=10**5)
-    algo = config_for(out := tmp_path / "run", **given | {"initial_log_std": -5}).build_algo()
+    given |= {"initial_log_std": -5, "action_range": []}
+    algo = config_for(out := tmp_path / "run", **given).build_algo()
     try:
         assert "evaluation" in algo.train()
         algo.train()

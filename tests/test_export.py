@@ -11,7 +11,7 @@ from torch import nn
 
 from mrfil_ray.nets.actor import Actor, TimedActor
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.policy import Deterministic, Policy, TimedPolicy
+from mrfil_ray.nets.policy import Policy, TimedPolicy
 from mrfil_ray.policies.load import OnnxPolicy
 from mrfil_ray.runs.export import export_policy, export_sampler
 
@@ -29,7 +29,7 @@ class Summing(nn.Module):
 
     def forward(self, observation, state):
         state = state + self.gain * observation
-        return Deterministic(state[:, :2]), state
+        return state[:, :2], state
 
 
 def gaussian():
@@ -59,11 +59,11 @@ def signature(content):
 def test_later_exports_have_the_present_weights():
     policy, seen, noise = gaussian(), torch.randn(5, 2), torch.randn(5, 2)
     for _ in range(2):
-        distribution, feed = policy(seen)[0], {"observation": seen.numpy()}
+        feed = {"observation": seen.numpy()}
         (mode,) = session(export_policy(policy, 2)).run(None, feed)
         (drawn,) = session(export_sampler(policy, 2)).run(None, feed | {"noise": noise.numpy()})
-        np.testing.assert_allclose(mode, distribution.mode(), atol=1e-5)
-        np.testing.assert_allclose(drawn, distribution.sample(noise), atol=1e-5)
+        np.testing.assert_allclose(mode, policy(seen)[0], atol=1e-5)
+        np.testing.assert_allclose(drawn, policy(seen, noise=noise)[0], atol=1e-5)
         change(policy)
     names = ("observation", "noise", "action")
     assert signature(export_sampler(policy, 2)) == [(name, ["batch", 2]) for name in names]
@@ -92,7 +92,7 @@ def test_a_timed_policy_takes_the_step():
     change(policy)
     content = export_policy(policy, 2)
     (action,) = session(content).run(None, {"observation": seen.numpy(), "step": steps.numpy()})
-    np.testing.assert_allclose(action, policy(seen, steps)[0].mode(), atol=1e-5)
+    np.testing.assert_allclose(action, policy(seen, steps)[0], atol=1e-5)
     assert signature(content)[1:] == [("step", ["batch"]), ("action", ["batch", 1])]
     assert export_sampler(policy, 2) is None
 

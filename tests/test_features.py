@@ -1,5 +1,7 @@
 """What the learner sees and says is worked out from the demonstrations, and is inside the file."""
 
+from unittest.mock import ANY
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -47,14 +49,16 @@ gym.register("HeldWrist-v0", Wrist, max_episode_steps=60)
 
 def chosen(kind, **given):
     spec = rig(kind).env_spec
-    return choose_features(FeatureSettings(**given), shown(kind).episodes, spec.low, spec.high)
+    found = choose_features(FeatureSettings(**given), shown(kind).episodes, spec.low, spec.high)
+    assert found.pop("directed")
+    return found
 
 
 @pytest.mark.parametrize(
     ("kind", "wanted"),
     [
         (Reach, {}),
-        (Servo, {"relative_actions": [0, 1]}),
+        (Servo, {"relative_actions": [0, 1], "max_action_change": ANY}),
         (Flicker, {"ignored_columns": [4]}),
         (Wrist, {"angles": [4], "action_angles": [2]}),
     ],
@@ -64,10 +68,10 @@ def test_each_rig_gets_what_it_needs_and_no_more(kind, wanted):
 
 
 def test_what_is_given_is_kept():
-    assert chosen(Servo, differences=[]) == {"relative_actions": [0, 1]}
+    assert chosen(Servo, differences=[], memory=False) == {"relative_actions": [0, 1]}
 
 
-@pytest.mark.parametrize("task", table("tasks"))
+@pytest.mark.parametrize("task", sorted(table("tasks").keys() - {"reacher"}))
 def test_the_gaits_get_no_features(task):
     settings = prepare({"task": task})[0].settings
     assert not any(getattr(settings, name) for name in FeatureSettings.model_fields)

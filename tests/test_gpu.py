@@ -11,6 +11,7 @@ from mrfil_ray.algorithms.device import uses_gpu
 from mrfil_ray.errors import UserError
 
 FEATURES = {"differences": [[0, 1]], "angles": [2], "relative_actions": [0]}
+REMEMBERING = {"directed": True, "memory": True, "chunk": 2, "max_action_change": [1]}
 BRIEF = {
     **dict.fromkeys(("bc_updates", "ensemble_updates", "model_updates", "mbsr_updates"), 2),
     **{"refit_updates": 2, "warmup_steps": 4, "round_steps": 4, "horizon": 2, "game_updates": 1},
@@ -18,10 +19,13 @@ BRIEF = {
 }
 
 
-@pytest.mark.parametrize("algo", METHODS)
-def test_a_method_learns_saves_and_resumes_on_the_device(algo, local_ray, rope, tmp_path):
+@pytest.mark.parametrize(
+    ("algo", "more"),
+    [*((algo, {}) for algo in METHODS), ("mrfil", REMEMBERING | {"task_reward": 1})],
+)
+def test_a_method_learns_saves_and_resumes_on_the_device(algo, more, local_ray, rope, tmp_path):
     own = {k: v for k, v in BRIEF.items() if k in METHODS[algo].settings.model_fields}
-    own |= {} if algo == "sac" else {"demos": rope, **FEATURES}
+    own |= {} if algo == "sac" else {"demos": rope, **FEATURES, **more}
     given = tiny(algo, env=ROPE, steps=8, eval_episodes=0, **own)
     with pretend_gpu() as gpu:
         finish(config_for(tmp_path, **given).build_algo())
@@ -74,6 +78,13 @@ def test_a_gpu_that_cannot_compute_is_left_with_the_reason(counted, monkeypatch,
 def test_without_a_gpu_nothing_is_said(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     assert not uses_gpu("auto") and not caplog.text
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("cuda", 1), ("auto", 0)])
+def test_tune_reserves_the_gpu_that_a_run_asks_for(device, gpus, tmp_path):
+    config = config_for(tmp_path, task="hopper", device=device)
+    request = config.algo_class.default_resource_request(config.to_dict())
+    assert request.required_resources.get("GPU", 0) == gpus
 
 
 def test_a_worker_that_reserved_no_gpu_uses_none(local_ray):

@@ -10,7 +10,7 @@ from mrfil_ray.agents.mrfil.agent import make_mrfil
 from mrfil_ray.agents.mrfil.imagination import rollout_value
 from mrfil_ray.agents.mrfil.starts import Landmarks
 from mrfil_ray.agents.rollouts import clip_outliers, differentiable_rollout
-from mrfil_ray.data.stores import RecordedStore
+from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.runs.plan import prepare
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -68,7 +68,7 @@ def test_rollouts_start_more_often_where_demonstrations_are_sparse():
     seen = np.concatenate([np.linspace(0, 1, 900), np.linspace(2, 10, 101)])[:, None]
     demos = episodes_through(seen, actions=np.zeros_like)
     normaliser = normaliser_for(demos)
-    drawn = Landmarks(RecordedStore(demos, normaliser.batch)).sample(5000)
+    drawn = Landmarks(Demos(demos, normaliser)).sample(5000)
     sparse = drawn > normaliser.obs(torch.tensor([1.5]))
     assert sparse.float().mean().item() == pytest.approx(1000 / 1900, abs=0.03)
 

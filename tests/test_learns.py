@@ -37,7 +37,13 @@ def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
     """With no pull towards the demonstrated actions, only the reward can finish it."""
     given = {**SMALL, "env": DOCK, "demos": dock, "steps": 1200, "policy_averaging": 0.05}
     # A wide threshold, and members that agree between the demonstrations, make loitering pay well.
-    given |= {"tau": 0, "threshold": 0.01, "ensemble_discord": 0}
+    given |= {
+        "tau": 0,
+        "directed": False,
+        "action_range": [],
+        "threshold": 0.01,
+        "ensemble_discord": 0,
+    }
     summary = train(tmp_path / "auto", **given)
     assert (summary["final_return"], summary["falls"]) == (1, 0)
     assert train(tmp_path / "hovers", termination="failure", **given)["final_return"] < 0.5

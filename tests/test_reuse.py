@@ -20,6 +20,7 @@ from helpers import (
 )
 
 from mrfil_ray import TrainedPolicy, UserError
+from mrfil_ray.data.decisions import Decisions
 from mrfil_ray.data.episodes import Outcome, Source
 from mrfil_ray.experiments.shipping import tree_digest
 from mrfil_ray.experiments.sweep_file import read_sweep
@@ -27,6 +28,7 @@ from mrfil_ray.runs.distillation import as_acted_by
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.history import History
 from mrfil_ray.runs.plan import prepare
+from mrfil_ray.settings.features import FeatureSettings
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -109,7 +111,8 @@ def test_the_teacher_runs_along_each_episode(dock):
             return np.float32(self.state)
 
     steps = dock.episodes
-    np.testing.assert_array_equal(as_acted_by(Counting(), steps).actions[:, 0], steps.time)
+    acted = as_acted_by(Counting(), steps, Decisions(FeatureSettings()))
+    np.testing.assert_array_equal(acted.actions[:, 0], steps.time)
 
 
 def test_what_cannot_be_reused_is_refused(source, rope, dock, tmp_path):

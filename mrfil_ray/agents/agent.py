@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 
 from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.data.stores import RecordedStore
 from mrfil_ray.nets.metrics import Metrics, Progress
+from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.settings import RunSettings
 
@@ -25,7 +25,7 @@ class Agent(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.normaliser = settings, normaliser
-        self.demos = RecordedStore(demos, normaliser.batch)
+        self.demos = Demos(demos, normaliser)
         self.actor = actor
         """The one that is trained, and that explores."""
         self.exported_actor = actor

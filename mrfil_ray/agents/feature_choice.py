@@ -1,7 +1,7 @@
 """Working out from the demonstrations what the learner should see and say.
 
-Each kind of feature is proposed by what the recording shows. It is kept if the actions of a
-held-out episode are then better predicted from the nearest states of the other episodes.
+Each kind of feature is proposed by what the recording shows. One that might mislead is kept only
+if a held-out episode's actions are then well predicted from the nearest states of the others.
 """
 
 import math
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from mrfil_ray.agents import forks, gentleness, timing
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.compute import computing
-from mrfil_ray.nets.features import wrapped
+from mrfil_ray.nets.features import usual_rotation, wrapped
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.settings.features import FeatureSettings
 
@@ -43,6 +44,19 @@ def flickering(demos: Episodes) -> list[int]:
     change = demos.next_observations - demos.observations
     both_ways = np.minimum((change > 0).sum(0), (change < 0).sum(0)) >= levels
     return list(map(int, np.flatnonzero((levels <= 4) & tiny & both_ways)))
+
+
+def quaternions(demos: Episodes) -> list[int]:
+    """Four columns in a row of unit length, which turn little enough to be given one sign."""
+    if demos.observations.shape[1] < 4:
+        return []
+    fours, found = torch.tensor(demos.observations).double().unfold(1, 4, 1), list[int]()
+    misses = (fours.norm(dim=2) - 1).abs().amax(0)
+    for first in misses.argsort(stable=True)[: int((misses < 0.01).sum())].tolist():
+        four, free = fours[:, first], all(abs(first - other) >= 4 for other in found)
+        if free and four.std(0).max() > 1e-6 and (four @ usual_rotation(four)).abs().min() > 0.3:
+            found.append(first)
+    return sorted(found)
 
 
 def cosine(one: np.ndarray, other: np.ndarray) -> float:
@@ -79,8 +93,22 @@ def pinned_pairs(demos: Episodes, unusable: list[int]) -> list[tuple[int, int]]:
     floor = 1e-3 * np.minimum(overall[columns[i]], overall[columns[j]])
     ratio = (one + other - 2 * covariance[:, i, j] + floor) / (np.minimum(one, other) + 1e-12)
     score = np.sort(ratio, 0)[:2].mean(0)
-    best = [k for k in np.argsort(score, kind="stable")[:MOST_PAIRS] if score[k] < PINNED]
-    return sorted((int(columns[i[k]]), int(columns[j[k]])) for k in best)
+    order = [k for k in np.argsort(score, kind="stable")[: 10 * MOST_PAIRS] if score[k] < 1]
+    scores = {(int(columns[i[k]]), int(columns[j[k]])): score[k] for k in order}
+    pinned = {pair for pair in scores if scores[pair] < PINNED}
+    # Where one axis of two points is pinned, their other axes need only move together.
+    beside = {(one + by, other + by) for one, other in pinned for by in range(-2, 3)}
+    return sorted([pair for pair in scores if pair in beside][:MOST_PAIRS])
+
+
+def fitted(
+    features: FeatureSettings, rows: Episodes, low: np.ndarray, high: np.ndarray
+) -> Normaliser:
+    """For single steps."""
+    features = features.model_copy(update={"memory": None, "chunk": None})
+    normaliser = Normaliser(rows.observations.shape[1], low, high, features)
+    normaliser.fit(rows)
+    return normaliser
 
 
 @torch.no_grad()
@@ -88,8 +116,7 @@ def held_out_error(
     features: FeatureSettings, rows: Episodes, low: np.ndarray, high: np.ndarray
 ) -> float:
     """Of each row's action, predicted from its neighbours in other episodes."""
-    normaliser = Normaliser(rows.observations.shape[1], low, high, features)
-    normaliser.fit(rows)
+    normaliser = fitted(features, rows, low, high)
     batch, fifths = normaliser.batch(rows), 5 * np.arange(len(rows)) // len(rows)
     groups = torch.tensor(rows.episode if len(np.unique(rows.episode)) >= 3 else fifths)
     distances = torch.cdist(batch.obs, batch.obs).masked_fill(groups[:, None] == groups, math.inf)
@@ -111,27 +138,55 @@ def turning_actions(demos: Episodes, low: np.ndarray, high: np.ndarray) -> list[
 
 
 def choose_features(
-    given: FeatureSettings, demos: Episodes, low: np.ndarray, high: np.ndarray
+    given: FeatureSettings,
+    demos: Episodes,
+    low: np.ndarray,
+    high: np.ndarray,
+    longest_chunk: int = 0,
 ) -> dict[str, Any]:
-    """Values for the settings that `given` leaves open, where the demonstrations call for any."""
+    """Values for the settings that `given` leaves open, where the demonstrations call for any.
+
+    `longest_chunk` is 0 for a method that takes no memory either.
+    """
     rows = demos.subsample(MOST_ROWS)
     head = demos.take(slice(MOST_VALUES // demos.observations.shape[1]))
     chosen: dict[str, Any] = {}
+    errors: dict[str, float] = {}
 
     def error(**more: Any) -> float:
-        with computing(0, 1, False):
-            return held_out_error(given.model_copy(update=chosen | more), rows, low, high)
+        if (key := repr(chosen | more)) not in errors:
+            with computing(0, 1, False):
+                errors[key] = held_out_error(now().model_copy(update=more), rows, low, high)
+        return errors[key]
 
-    def consider(name: str, value: list[Any], bar: float | None = None) -> None:
+    def consider(name: str, value: Any, bar: float | None = None) -> None:
         is_open = value and getattr(given, name) is None
         if is_open and (bar is None or error(**{name: value}) < bar * error()):
             chosen[name] = value
 
+    def now() -> FeatureSettings:
+        return given.model_copy(update=chosen)
+
+    consider("directed", timing.leads_somewhere(demos))
+    if now().directed:
+        consider("quaternions", quaternions(rows))
+        consider("left_out_episodes", forks.other_way(head))
     consider("angles", wrapping(head.observations, head.next_observations))
     consider("action_angles", turning_actions(head, low, high))
     consider("ignored_columns", flickering(head), NO_WORSE)
     consider("relative_actions", followed_columns(rows), BETTER)
-    now = given.model_copy(update=chosen)
-    unusable = [*(now.angles or []), *(now.ignored_columns or [])]
-    consider("differences", pinned_pairs(demos, unusable), BETTER)
+    unusable = [*(now().angles or []), *(now().ignored_columns or [])]
+    consider("differences", pinned_pairs(demos, unusable), NO_WORSE if now().directed else BETTER)
+    consider("switches", gentleness.switches(demos, high - low))
+    consider("action_range", gentleness.gentle_ranges(demos, low, high))
+    if given.memory is False:
+        return chosen
+    if longest_chunk and given.memory is None:
+        with computing(0, 1, False):
+            consider("memory", timing.needs_memory(head, fitted(now(), rows, low, high)))
+    if now().memory and (length := min(timing.chunk_length(head), longest_chunk)) > 1:
+        consider("chunk", length)
+    if now().memory or now().relative_actions:
+        followed = now().relative_actions or []
+        consider("max_action_change", gentleness.gentle_rates(demos, high - low, followed))
     return chosen

@@ -30,19 +30,23 @@ class Method:
     """Whether `gamma` and `sensor_noise`, unless given, follow the demonstrations."""
     chooses_features: bool = True
     """Whether what it sees and says, unless given, follows the demonstrated actions."""
+    remembers: bool = False
+    """Whether its policy may have memory."""
 
 
 METHODS = {
-    "mrfil": Method(MRFILSettings, MRFIL_DEFAULTS, "MRFILConfig", "actions", adapts=True),
+    "mrfil": Method(
+        MRFILSettings, MRFIL_DEFAULTS, "MRFILConfig", "actions", adapts=True, remembers=True
+    ),
     "mrfil-paper": Method(
         MRFILSettings, PAPER_DEFAULTS, "MRFILConfig", "actions", chooses_features=False
     ),
-    "bc": Method(CloningSettings, BC_DEFAULTS, "BCConfig", "actions"),
+    "bc": Method(CloningSettings, BC_DEFAULTS, "BCConfig", "actions", remembers=True),
     "sac": Method(SACSettings, SAC_DEFAULTS, "SACExpertConfig", "reward"),
     "sam": Method(SAMSettings, SAM_DEFAULTS, "SAMConfig", "observations"),
-    "sam-bc": Method(SAMSettings, SAM_BC_DEFAULTS, "SAMConfig", "actions"),
+    "sam-bc": Method(SAMSettings, SAM_BC_DEFAULTS, "SAMConfig", "actions", remembers=True),
     "gail": Method(GAILSettings, GAIL_DEFAULTS, "GAILConfig", "observations"),
-    "dagger": Method(DAggerSettings, DAGGER_DEFAULTS, "DAggerConfig", "labels"),
+    "dagger": Method(DAggerSettings, DAGGER_DEFAULTS, "DAggerConfig", "labels", remembers=True),
     "fail": Method(
         FAILSettings, FAIL_DEFAULTS, "FAILConfig", "observations", chooses_features=False
     ),

@@ -51,6 +51,16 @@ def lambda_returns(
     return discounted_returns(own, steps.discount * share, torch.zeros_like(own[0]))
 
 
+def blamed(sequences: Sequences) -> Sequences:
+    """The step after which someone took over ends in failure, as in RLIF (Luo et al., 2023)."""
+    steps = sequences.steps
+    if steps.corrected is None:
+        return sequences
+    led_to_it = sequences.continues & (steps.corrected.roll(-1, 0) > steps.corrected)
+    reward, terminal = steps.known_reward.where(~led_to_it, 0), steps.terminal.where(~led_to_it, 1)
+    return sequences._replace(steps=steps._replace(reward=reward, terminal=terminal))
+
+
 def discounted_returns(rewards: Tensor, discounts: Tensor, final: Tensor) -> Tensor:
     """G[t] = rewards[t] + discounts[t] G[t + 1], where the G after the last is `final`."""
     later = [final]

@@ -1,17 +1,24 @@
 """Values for the methods' settings whose defaults follow the demonstrations."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from mrfil_ray.agents.bc.settings import MIXED_DEFAULTS
 from mrfil_ray.agents.fail.settings import FAILSettings
 from mrfil_ray.agents.methods import METHODS
-from mrfil_ray.agents.mrfil.settings import GAMMA_RANGE, MRFILSettings
+from mrfil_ray.agents.mrfil.settings import (
+    DIRECTED_DEFAULTS,
+    GAMMA_RANGE,
+    TASK_REWARD_DEFAULTS,
+    MRFILSettings,
+)
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import pace
 from mrfil_ray.errors import UserError
-from mrfil_ray.rewards.settings import DiscriminatorSettings
+from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 from mrfil_ray.settings import RunSettings
 
 MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
@@ -39,8 +46,39 @@ def settle_method(
         return settings.model_copy(update={"horizon": fail_horizon(settings, demos)})
     if isinstance(settings, MRFILSettings):
         check_reward(settings.reward)
+        if settings.task_reward and not settings.model_horizon:
+            raise UserError("task_reward needs imagined rollouts, which model_horizon=0 turns off.")
         return settle_sensor_noise(settings, demos, noise)
     return settings
+
+
+def settle_for_features(
+    settings: RunSettings, demos: Demonstrations | None, given: Collection[str]
+) -> RunSettings:
+    """The defaults that follow from what kind of task it is, and from the length of a chunk."""
+    if demos is None:
+        return settings
+    from mrfil_ray.nets.mixing import mixable  # It loads torch.
+
+    method, chunk, defaults = METHODS[settings.algo], settings.chunk or 1, dict[str, Any]()
+    if settings.directed and mixable(demos.episodes) and method.learns_from != "labels":
+        defaults |= MIXED_DEFAULTS
+    if isinstance(settings, MRFILSettings) and method.adapts:
+        own_reward = settings.reward in ENSEMBLE_REWARDS
+        if settings.directed and not own_reward:
+            defaults["tracking"] = 0.0  # It would drown the reward that was asked for.
+        if settings.task_reward:
+            defaults |= TASK_REWARD_DEFAULTS
+        elif settings.directed and settings.model_horizon and own_reward:
+            defaults |= DIRECTED_DEFAULTS
+        if chunk > 1:
+            defaults["model_horizon"] = min(math.ceil(24 / chunk), settings.model_horizon)
+    if chunk > 1:
+        # Noise is measured by a chunk's whole reach, which is far more than a step's.
+        defaults["initial_log_std"] = -3.5
+        defaults["gamma"] = round(getattr(settings, "gamma", 1) ** chunk, 3)
+    known = defaults.keys() & type(settings).model_fields.keys()
+    return settings.model_copy(update={name: defaults[name] for name in known - set(given)})
 
 
 def discount_for(demos: Demonstrations) -> float:

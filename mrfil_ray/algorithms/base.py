@@ -120,7 +120,7 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
                 self.check_stopping()
 
         if name == REUSE and self.run.reused:
-            return dict(self.learner.reuse(self.rewarded(self.run.reused), progress))
+            return dict(self.learner.reuse(self.run.reused, self.handed(self.run.reused), progress))
         return dict(self.learner.run_phase(name, progress))
 
     def restored(self) -> None:
@@ -130,14 +130,19 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
         return request
 
     def rewarded(self, steps: Episodes) -> Episodes:
-        """Real steps as the agent gets them. Only `sac` keeps the environment's reward."""
+        """The environment's reward is taken away, unless a method asks for it."""
         return replace(steps, rewards=None)
 
     def learn(self, steps: Episodes, episodes: list[Any], earned: int) -> Metrics:
         """RLlib's `episodes` are empty unless requested, and for steps from before a resume."""
-        return dict(self.learner.learn(self.rewarded(steps), self.state.env_steps, earned))
+        return dict(self.learner.learn(self.handed(steps), self.state.env_steps, earned))
 
     # The loop.
+
+    def handed(self, steps: Episodes) -> Episodes:
+        """Real steps as the agent gets them."""
+        decisions = self.learner.decisions.add(steps)
+        return self.rewarded(decisions) if len(decisions) else decisions
 
     @property
     def state(self) -> RunState:
@@ -289,7 +294,7 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
             self.learner.restore(arrays)
             self.restored()
         for steps in filter(None, [self.run.reused if REUSE in state.phases else None, learned]):
-            self.learner.remember(self.rewarded(steps))
+            self.learner.remember(self.handed(steps))
         self.whole, self.left = True, False
         if arrays and self.run.unsaved:  # Steps were written off.
             self.checkpoint()

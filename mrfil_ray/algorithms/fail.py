@@ -27,7 +27,7 @@ class TimedModule(PolicyModule):
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
         observation = batch[Columns.OBS]
         step = torch.full((len(observation),), int(batch[Columns.T]), device=observation.device)
-        return {Columns.ACTIONS: self.policy(observation, step)[0].mode()}
+        return {Columns.ACTIONS: self.policy(observation, step)[0]}
 
     def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
         obs = self.normaliser.obs(batch[Columns.OBS])

@@ -60,7 +60,7 @@ class PPOModule(PolicyModule, ValueFunctionAPI):
         raw = torch.addcmul(mean, log_std.exp(), noise)
         return {
             Columns.ACTIONS: raw,
-            Columns.ACTIONS_FOR_ENV: self.normaliser.env_action(raw.tanh(), batch[Columns.OBS]),
+            Columns.ACTIONS_FOR_ENV: self.played(self.exploration, raw.tanh(), batch),
             Columns.ACTION_DIST_INPUTS: torch.cat([mean, log_std], 1),
             Columns.ACTION_LOGP: -(0.5 * noise.square() + log_std + math.log(2 * math.pi) / 2).sum(
                 1

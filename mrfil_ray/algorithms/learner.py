@@ -11,6 +11,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from mrfil_ray.agents.agent import Agent
 from mrfil_ray.algorithms.migration import upgraded
 from mrfil_ray.algorithms.ray_private import publish_weights
+from mrfil_ray.data.decisions import Decisions
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
@@ -45,7 +46,8 @@ class AgentLearner(TorchLearner):
         raise TypeError("This learner draws its own batches: call `learn`, not `update`.")
 
     def start_agent(self, settings: RunSettings) -> None:
-        module, demos = self.policy_module, self.config.folder.demos()
+        self.decisions = Decisions(settings)
+        module, demos = self.policy_module, self.decisions.of_demos(self.config.folder.demos())
         with self.computing("agent"), torch.device(self.device):
             if len(demos):
                 module.normaliser.fit(demos)
@@ -59,7 +61,8 @@ class AgentLearner(TorchLearner):
             return self.agent.phases()[name](progress)
 
     def remember(self, steps: Episodes) -> None:
-        self.agent.remember(steps)
+        if len(steps):
+            self.agent.remember(steps)
 
     def learn(self, steps: Episodes, so_far: int, earned: int) -> Metrics:
         """With the updates that `earned` steps call for."""
@@ -67,12 +70,12 @@ class AgentLearner(TorchLearner):
             self.remember(steps)
             return self.agent.learn(earned)
 
-    def reuse(self, steps: Episodes, progress: Progress) -> Metrics:
+    def reuse(self, steps: Episodes, decisions: Episodes, progress: Progress) -> Metrics:
         """Take on the earlier policy, and make the updates that the earlier steps have earned."""
         folder, size = self.config.folder, self.config.plan.settings.round_steps
         teacher, metrics = folder.path / REUSED / LAST_FILE, Metrics()
         with self.computing(REUSED):
-            self.remember(steps)
+            self.remember(decisions)
             if teacher.exists() and self.agent.normaliser.fitted:
                 seen = steps, folder.demos()
                 metrics = distil(self.agent, open_onnx(teacher), seen, lambda _: progress(0))

@@ -6,6 +6,7 @@ import torch
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
 
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.normaliser import Normaliser
@@ -32,27 +33,39 @@ class PolicyModule(TorchRLModule):
         """The policy that takes training steps."""
         self.policy = self.make_policy()
         """The policy that is evaluated and exported."""
+        self.states: dict[Policy, Tensor | None] = {}
 
     def make_policy(self) -> Any:
         settings, normaliser = self.plan.settings, self.normaliser
         sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
         return Policy(normaliser, Actor(*sizes, settings.max_log_std))
 
+    def played(self, policy: Policy, decided: Tensor, batch: Columnar) -> Tensor:
+        action, self.states[policy] = policy.play(decided, *self.inputs(policy, batch))
+        return action
+
+    def inputs(self, policy: Policy, batch: Columnar) -> tuple[Tensor, Tensor | None]:
+        """A policy's state goes on from its last call, unless the batch's `t` is 0 or missing."""
+        observation = batch[Columns.OBS]
+        if not policy.state_size:
+            return observation, None
+        if batch.get(Columns.T) and policy in self.states:
+            return observation, self.states[policy]
+        return observation, observation.new_zeros(len(observation), policy.state_size)
+
     def _forward(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        distribution, _ = self.policy(batch[Columns.OBS])
-        return {Columns.ACTIONS: distribution.mode()}
+        decided = self.policy.decide(*self.inputs(self.policy, batch)).mode()
+        return {Columns.ACTIONS: self.played(self.policy, decided, batch)}
 
     def _forward_exploration(self, batch: Columnar, **kwargs: Any) -> Columnar:
-        distribution, _ = self.exploration(batch[Columns.OBS])
-        action = distribution.sample()
+        decided = self.exploration.decide(*self.inputs(self.exploration, batch)).sample()
         if not self.normaliser.fitted:  # Nothing has been learned yet.
-            random = torch.empty_like(action).uniform_(-1, 1)
-            action = self.normaliser.env_action(random, batch[Columns.OBS])
-        return {Columns.ACTIONS: action}
+            decided = torch.empty_like(decided).uniform_(-1, 1)
+        return {Columns.ACTIONS: self.played(self.exploration, decided, batch)}
 
 
 # RLlib's stock pipelines have a dozen pieces for batches, agents and memory, each of them timed.
-# With one environment and no memory, these two do the same in a fraction of the time.
+# With one environment, these two do the same in a fraction of the time.
 
 
 class Observe(ConnectorV2):

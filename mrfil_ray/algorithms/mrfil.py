@@ -8,10 +8,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mrfil_ray.agents.mrfil.agent import make_mrfil
+from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.reward_actor import RewardModel
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.errors import RunError
 from mrfil_ray.nets.arrays import load_arrays, to_arrays
 from mrfil_ray.nets.metrics import Metrics
 
@@ -29,6 +31,7 @@ class MRFILConfig(ImitationConfig):
 
 class MRFIL(ImitationAlgorithm):
     config_class = MRFILConfig
+    settings: MRFILSettings
 
     def start_helpers(self) -> None:
         self.start_reward_actor()
@@ -84,4 +87,7 @@ class MRFIL(ImitationAlgorithm):
         self.variances = np.concatenate([self.variances, variance])[-2000:]
         self.state.notes["variance"]["learner"] = np.quantile(self.variances, LEVELS).tolist()
         self.report({"variance_learner": float(np.median(variance))})
-        return replace(steps, rewards=rewards)
+        own = steps.rewards if self.settings.task_reward else None
+        if own is not None and not np.isfinite(own).all():
+            raise RunError("The environment's reward is no finite number, and task_reward adds it.")
+        return replace(steps, rewards=rewards, task_rewards=own)

@@ -13,6 +13,7 @@ from mrfil_ray import files
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.agents.mrfil.smoothing import Smoother
 from mrfil_ray.data.batch import split
+from mrfil_ray.data.decisions import Decisions
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.arrays import Arrays, load_arrays, to_arrays
 from mrfil_ray.nets.compute import computing, stream
@@ -29,6 +30,7 @@ SHAPES_THE_FIT = (
     "ensemble_lr",
     "ensemble_discord",
     "balanced_variance",
+    "progress",
     "sensor_noise",
     "bfloat16",
     *FeatureSettings.model_fields,
@@ -42,7 +44,7 @@ class RewardModel:
         self, settings: MRFILSettings, obs_size: int, low: np.ndarray, high: np.ndarray, demos: Path
     ) -> None:
         self.settings, self.demos = settings, demos
-        self.recorded = Episodes.open(demos)
+        self.recorded = Decisions(settings).of_demos(Episodes.open(demos))
         self.smoother = Smoother(settings.sensor_noise, self.recorded)
         with computing(stream(settings.seed, "ensemble"), 1, False):
             normaliser = Normaliser(obs_size, low, high, settings)
@@ -82,5 +84,5 @@ class RewardModel:
         with computing(0, 1, self.settings.bfloat16):
             batch = reward.normaliser.batch(self.smoother.rounds(steps, size))
             variances = [reward.variance(part) for part in split(batch, size)]
-            rewards = [reward.of_variance(part) for part in variances]
+            rewards = [reward(part) for part in split(batch, size)]
         return torch.cat(rewards).numpy(), torch.cat(variances).numpy()

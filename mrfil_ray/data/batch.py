@@ -20,6 +20,12 @@ class Batch(NamedTuple):
     """Of this one step. None until a `Reward` has labelled the batch."""
     bonus: Tensor | None = None
     """For exploring, where a method gives one."""
+    outcome: Tensor | None = None
+    """The `Outcome` of a real step's episode. It is final where the episode ends."""
+    corrected: Tensor | None = None
+    """1 on a real step whose action was an intervention."""
+    task_reward: Tensor | None = None
+    """The environment's own, on a real step, where a method adds it."""
 
     @property
     def known_reward(self) -> Tensor:

@@ -20,6 +20,12 @@ def pace(demos: Demonstrations) -> float:
     return float(np.median(changes.std(0)[gain > 0])) if gain.any() else 0.0
 
 
+def evenly_by_distance(states: np.ndarray, count: int) -> np.ndarray:
+    """That many states along a path, so that holding still counts for nothing."""
+    travelled = np.r_[0, np.linalg.norm(np.diff(states, axis=0), axis=1).cumsum()]
+    return np.asarray(states[np.searchsorted(travelled, np.linspace(0, travelled[-1], count))])
+
+
 def circles(states: np.ndarray) -> bool:
     """Whether an episode keeps coming back to where it has been, as a gait does."""
     count = len(states)

@@ -144,6 +144,7 @@ class Demonstrations:
             outcome=np.repeat(self.known_outcomes(), lengths),
             last_observations=self.last_observations,
             last_actions=self.last_actions,
+            last_rows=self.last_rows,
         )
 
     def known_outcomes(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfil_ray import files
 
-UNPAIRED = ("last_observations", "last_actions")
+UNPAIRED = ("last_observations", "last_actions", "last_rows")
 
 
 class Source(IntEnum):
@@ -46,11 +46,15 @@ class Episodes:
     outcome: np.ndarray
     """The `Outcome` of the row's episode, where that had ended when the row was read."""
     rewards: np.ndarray | None = None
+    task_rewards: np.ndarray | None = None
+    """The environment's own, where `rewards` have been replaced and a method adds them."""
     labels: np.ndarray | None = None
     """An expert's action for each observation, as DAgger asks for."""
     last_observations: np.ndarray | None = None
     last_actions: np.ndarray | None = None
     """Actions that no recorded observation follows, and where each was taken. They are no rows."""
+    last_rows: np.ndarray | None = None
+    """The row that each of those comes after, until rows are taken."""
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -78,6 +82,11 @@ class Episodes:
     def follows(self) -> np.ndarray:
         """Whether each row but the last is followed by the next step of its episode."""
         return np.asarray((np.diff(self.episode) == 0) & (np.diff(self.time) == 1))
+
+    def later(self, steps: int) -> np.ndarray:
+        """For each row, the one that many steps on, or else the last that goes on from it."""
+        rows, ends = np.arange(len(self)), np.flatnonzero(np.r_[~self.follows(), True])
+        return np.asarray(np.minimum(rows + steps, ends[np.searchsorted(ends, rows)]))
 
     @property
     def thinned(self) -> bool:

@@ -50,7 +50,8 @@ class Sampler:
     def sequences(self, count: int, length: int) -> Sequences:
         parts, links = [], []
         for store, share in self.shares(count):
-            rows = torch.arange(length, device=store.device)[:, None] + store.random_rows(share)
+            ahead = store.stride * torch.arange(length, device=store.device)
+            rows = ahead[:, None] + store.random_rows(share)
             parts.append(unflatten(self.relabel(store.at(rows.flatten())), length, share))
             links.append(store.follows(rows).to(parts[-1].obs.device))
         continues = torch.cat(links, 1)

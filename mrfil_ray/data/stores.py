@@ -19,6 +19,8 @@ class Store(ABC):
 
     device: torch.device
     """Where row numbers are kept."""
+    stride: int
+    """The steps that a transition spans, and so the rows to the one that goes on from it."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -31,9 +33,9 @@ class Store(ABC):
         """Each row's episode, and its time within it."""
 
     def follows(self, rows: Tensor) -> Tensor:
-        """Whether the row after each is the next step of its episode."""
-        (episode, time), (next_episode, next_time) = self.clock(rows), self.clock(rows + 1)
-        return (next_episode == episode) & (next_time == time + 1)
+        """Whether the row a stride after each goes on from it."""
+        (episode, time), (next_episode, next_time) = map(self.clock, (rows, rows + self.stride))
+        return (next_episode == episode) & (next_time == time + self.stride)
 
     def random_rows(self, count: int) -> Tensor:
         return torch.randint(len(self), (count,), device=self.device)
@@ -47,8 +49,10 @@ class RecordedStore(Store):
 
     device = torch.device("cpu")
 
-    def __init__(self, episodes: Episodes, to_batch: Callable[[Episodes], Batch]) -> None:
-        self.episodes, self.to_batch = episodes, to_batch
+    def __init__(
+        self, episodes: Episodes, to_batch: Callable[[Episodes], Batch], stride: int = 1
+    ) -> None:
+        self.episodes, self.to_batch, self.stride = episodes, to_batch, stride
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -71,9 +75,9 @@ class ReplayBuffer(Store, nn.Module):
     episode: Tensor
     time: Tensor
 
-    def __init__(self, capacity: int, saved: bool = False) -> None:
+    def __init__(self, capacity: int, saved: bool = False, stride: int = 1) -> None:
         super().__init__()
-        self.capacity, self.saved = capacity, saved
+        self.capacity, self.saved, self.stride = capacity, saved, stride
         self.register_buffer("added", torch.tensor(0, device="cpu"), persistent=saved)
         for name in ("episode", "time"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.long), persistent=saved)

@@ -6,8 +6,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mrfil_ray.data.batch import Batch
-from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.nets.features import ActionFrame, ObservationFeatures
+from mrfil_ray.data.episodes import Episodes, Source
+from mrfil_ray.nets.actions import ActionFrame
+from mrfil_ray.nets.features import ObservationFeatures
+from mrfil_ray.nets.limits import Limits
 from mrfil_ray.settings.features import FeatureSettings
 
 OBS_LIMIT = 15.0
@@ -17,7 +19,10 @@ MOST_ROWS = 200_000
 
 
 class Normaliser(nn.Module):
-    """Standardises features and their one-step changes, and maps actions to [-1, 1]."""
+    """Standardises features and their one-step changes, and maps actions to [-1, 1].
+
+    With `memory` or `chunk`, its observations and actions are those of `Decisions`.
+    """
 
     fitted: Tensor
     mean: Tensor
@@ -38,11 +43,16 @@ class Normaliser(nn.Module):
         features: FeatureSettings | None = None,
     ) -> None:
         super().__init__()
-        features = features or FeatureSettings()
+        self.settings = features = features or FeatureSettings()
+        self.columns, self.actions, chunk = columns, len(low), features.chunk or 1
         self.features = ObservationFeatures(columns, features)
         framed = features.relative_actions or features.action_angles
         self.frame = ActionFrame(low, high, features) if framed else None
-        self.obs_size = obs_size = self.features.size
+        self.limits = Limits(low, high, features)
+        self.obs_size = obs_size = (
+            2 * self.features.size + len(low) if features.memory else self.features.size
+        )
+        low, high = np.tile(low, chunk), np.tile(high, chunk)
         self.action_size = len(low)
         for name, value in {
             "fitted": torch.tensor(False),
@@ -64,13 +74,14 @@ class Normaliser(nn.Module):
         """
         demos = demos.subsample(MOST_ROWS)
         seen = self.tensor(np.concatenate([demos.observations, demos.next_observations]))
-        seen = self.features(seen).double()
-        self.mean.copy_(seen.mean(0))
-        self.gain.copy_(torch.where(varies(seen), self.features.gain(spread(seen)), 0))
+        self.features.fit(seen[:, : self.columns])
         if self.frame:
             low, high = self.frame.fit(self.tensor(demos.actions), self.tensor(demos.observations))
             self.low.copy_(low)
             self.high.copy_(high)
+        seen = self.seen(seen).double()
+        self.mean.copy_(seen.mean(0))
+        self.gain.copy_(torch.where(varies(seen), self.gains(spread(seen)), 0))
         self.limit.fill_(OBS_LIMIT)
         self.fitted.fill_(True)
         batch = self.batch(demos)
@@ -96,13 +107,33 @@ class Normaliser(nn.Module):
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.array(array, dtype=np.float32)).to(self.mean.device)
 
+    def seen(self, observation: Tensor) -> Tensor:
+        """The features and, with memory, their last move and the last action."""
+        if not self.settings.memory:
+            return self.features(observation)
+        sizes = [self.columns, self.columns, self.actions, 1]
+        now, before, action, started = observation.split(sizes, 1)
+        features, action = self.features(now), self.offset(action, now)
+        remembered = torch.cat([features - self.features(before), action], 1)
+        return torch.cat([features, started * remembered], 1)
+
+    def gains(self, spreads: Tensor) -> Tensor:
+        if not self.settings.memory:
+            return self.features.gain(spreads)
+        *features, action = spreads.split([self.features.size] * 2 + [self.actions])
+        # Latency is small beside a chunk, and the last action would only invite its repetition.
+        single = self.action_size == self.actions
+        return torch.cat([*map(self.features.gain, features), single / action])
+
+    def offset(self, env_action: Tensor, observation: Tensor) -> Tensor:
+        return self.frame.offset(env_action, observation) if self.frame else env_action
+
     def obs(self, observation: Tensor) -> Tensor:
-        return ((self.features(observation) - self.mean) * self.gain).clamp(-self.limit, self.limit)
+        return ((self.seen(observation) - self.mean) * self.gain).clamp(-self.limit, self.limit)
 
     def action(self, env_action: Tensor, observation: Tensor) -> Tensor:
-        if self.frame:
-            env_action = self.frame.offset(env_action, observation)
-        return (2 * env_action - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
+        offset = self.offset(env_action, observation)
+        return (2 * offset - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
 
     def last_actions(self, demos: Episodes) -> Tensor:
         assert demos.last_actions is not None and demos.last_observations is not None
@@ -128,6 +159,9 @@ class Normaliser(nn.Module):
             action=self.action(actions, observations) if actions.shape[1] else actions,
             next_obs=self.obs(self.tensor(steps.next_observations)),
             terminal=self.tensor(steps.terminals),
+            outcome=self.tensor(steps.outcome),
+            corrected=self.tensor(steps.source == Source.INTERVENTION),
+            task_reward=None if steps.task_rewards is None else self.tensor(steps.task_rewards),
             reward=None if steps.rewards is None else self.tensor(steps.rewards),
         )
 

@@ -11,6 +11,7 @@ from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import AdamW, default_updates, minimise
+from mrfil_ray.rewards.progress import Progress
 from mrfil_ray.rewards.reward import Reward
 from mrfil_ray.rewards.settings import EnsembleSettings
 
@@ -36,6 +37,7 @@ class EnsembleReward(Reward):
         obs_size = normaliser.obs_size
         sizes = [obs_size + normaliser.action_size, *settings.ensemble_hidden, obs_size]
         self.models = MLP(sizes, members=settings.ensemble_size).requires_grad_(False)
+        self.progress = Progress(normaliser) if settings.directed and settings.progress else None
         self.register_buffer("held_out", torch.zeros(QUANTILES))
         self.register_buffer("threshold", torch.tensor(1.0))
 
@@ -57,7 +59,8 @@ class EnsembleReward(Reward):
         return 1 / (1 + (ratio + 1e-8) ** self.settings.reward_exponent)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.of_variance(self.variance(batch))
+        reward = self.of_variance(self.variance(batch))
+        return reward * self.progress(batch) if self.progress else reward
 
     def relabel(self, batch: Batch) -> Batch:
         """The ensemble is frozen, so rows that it has scored before keep their reward."""
@@ -77,7 +80,7 @@ class EnsembleReward(Reward):
 
         def loss() -> Tensor:
             batch, weight = self.sample_blocks(~held, 64), settings.ensemble_discord
-            predicted = self.predictions(batch.obs, batch.action)
+            predicted = self.predictions(self.demos.blurred(batch.obs), batch.action)
             error = (predicted - self.normaliser.change(batch)).square().mean()
             return error + weight * discord(batch) if weight else error
 
@@ -91,6 +94,8 @@ class EnsembleReward(Reward):
         variance = torch.cat([self.variance(part) for part in split(unseen, rows)])
         self.held_out.copy_(variance.quantile(torch.linspace(0, 1, QUANTILES).to(variance)))
         self.set_threshold()
+        if self.progress:
+            self.progress.fit(self.demos.episodes)
 
     def set_threshold(self) -> None:
         """Th. It needs no new fit, so that one ensemble serves every threshold."""
@@ -101,7 +106,7 @@ class EnsembleReward(Reward):
         numbers = torch.from_numpy(np.flatnonzero(blocks))
         block = numbers[torch.randint(len(numbers), (count,), device="cpu")]
         within = torch.rand(count, dtype=torch.float64, device="cpu")
-        return self.demos.at(((block + within) * len(self.demos) / BLOCKS).long())
+        return self.demos.drawn(((block + within) * len(self.demos) / BLOCKS).long())
 
     def discord_loss(self, known: Tensor, unseen: Tensor) -> Callable[[Batch], Tensor]:
         """A loss that parts the members halfway between demonstrated rows, where none lie.

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.data.stores import RecordedStore, ReplayBuffer
+from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.errors import UserError
 from mrfil_ray.nets.metrics import Metrics
+from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.settings import RunSettings
 
@@ -22,7 +23,7 @@ class Reward(nn.Module, ABC):
     def __init__(self, settings: RunSettings, normaliser: Normaliser, demos: Episodes) -> None:
         super().__init__()
         self.settings, self.normaliser = settings, normaliser
-        self.demos = RecordedStore(demos, normaliser.batch)
+        self.demos = Demos(demos, normaliser)
 
     def fit(self) -> None:
         """Learn from the demonstrations, once, before the first step."""

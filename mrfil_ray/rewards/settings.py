@@ -46,6 +46,8 @@ class EnsembleSettings(RunSettings):
     """Weight of the loss that makes them disagree in the gaps between demonstrated states."""
     balanced_variance: bool = True
     """Measure each column's variance against its own on the demonstrations."""
+    progress: bool = True
+    """In a directed task, pay only for steps that go the way that the demonstrator went."""
 
 
 class DiscriminatorSettings(RunSettings):

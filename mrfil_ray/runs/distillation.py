@@ -14,6 +14,7 @@ from torch import Tensor
 from mrfil_ray.agents.agent import Agent
 from mrfil_ray.agents.bc.settings import CloningSettings
 from mrfil_ray.data.batch import concatenate
+from mrfil_ray.data.decisions import Decisions
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.metrics import Metrics, Progress, to_metrics
 from mrfil_ray.nets.optim import default_updates, minimise
@@ -23,22 +24,24 @@ from mrfil_ray.policies.load import OnnxPolicy
 MOST_ROWS, BATCH_SIZE = 50_000, 256
 
 
-def as_acted_by(teacher: OnnxPolicy, steps: Episodes) -> Episodes:
+def as_acted_by(teacher: OnnxPolicy, steps: Episodes, decisions: Decisions) -> Episodes:
     """The newest rows, with the teacher's actions. It runs along them, as it may have memory."""
-    steps = steps.take(slice(-MOST_ROWS, None))
+    steps = replace(steps.take(slice(-MOST_ROWS, None)), last_rows=None)
     actions = np.zeros((len(steps), len(teacher(steps.observations[0], 0))), np.float32)
     for row, starts in enumerate(np.diff(steps.episode, prepend=-1) != 0):
         if starts:
             teacher.state = []
         actions[row] = teacher(steps.observations[row], int(steps.time[row]))
-    return replace(steps, actions=actions)
+    taught = decisions.of(replace(steps, actions=actions))
+    return replace(decisions.of(steps), actions=taught.actions)
 
 
 def distil(
     agent: Agent, teacher: OnnxPolicy, seen: Sequence[Episodes], progress: Progress
 ) -> Metrics:
     """The actor's mode becomes the teacher's action, and its exploration noise stays as it is."""
-    actor, parts = agent.actor, [as_acted_by(teacher, steps) for steps in seen if len(steps)]
+    actor, decisions = agent.actor, Decisions(agent.settings)
+    parts = [as_acted_by(teacher, steps, decisions) for steps in seen if len(steps)]
     batch = concatenate([agent.normaliser.batch(part) for part in parts])
     obs, action = batch.obs, batch.action.clamp(-1, 1)
     scale = action.var(0, correction=0).mean() + 1e-4

@@ -1,7 +1,7 @@
 """A policy as an ONNX file, with everything between the raw observation and the action inside.
 
 A policy is traced once. Later exports only put its present weights into that graph, so whatever
-learning changes must be in its `state_dict`. A policy with memory declares its `state_size`.
+learning changes must be in its `state_dict`. A policy declares any `state_size` and `noise_size`.
 """
 
 import io
@@ -31,8 +31,8 @@ class Acting(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.names, inputs, strict=True))
         state = given.get("state", given.get("step"))
-        distribution, next_state = self.policy(given["observation"], state)
-        action = distribution.sample(given["noise"]) if "noise" in given else distribution.mode()
+        noise = [given["noise"]] if "noise" in given else []
+        action, next_state = self.policy(given["observation"], state, *noise)
         return (action, next_state) if "state" in given else (action,)
 
 
@@ -74,10 +74,9 @@ def trace(policy: nn.Module, obs_size: int, sampling: bool) -> onnx.ModelProto |
     elif state_size := getattr(policy, "state_size", 0):
         inputs["state"], outputs = zeros(2, state_size), ["action", "next_state"]
     if sampling:
-        distribution, _ = policy(*inputs.values())
-        if not hasattr(distribution, "sample"):
+        if not (noise_size := getattr(policy, "noise_size", 0)):
             return None
-        inputs["noise"] = torch.zeros_like(distribution.mode())
+        inputs["noise"] = zeros(2, noise_size)
     acting, file = Acting(policy, list(inputs)), io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mrfil_ray.agents.methods import METHODS, CloningSettings, resolve
-from mrfil_ray.agents.settling import settle_method
+from mrfil_ray.agents.settling import settle_for_features, settle_method
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import ends_in_success
 from mrfil_ray.data.findings import Finding, load_for
@@ -201,6 +201,7 @@ def prepare(
         demos = None
     settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
     settings = settle_features(settings, demos, material.env_spec)
+    settings = settle_for_features(settings, demos, given.keys())
     findings += describe_features(settings, demos)
     recipe = replace(recipe, expected=material.env_spec)
     plan = Plan(settings, recipe, material.env_spec, findings=findings, expert=expert)

@@ -1,6 +1,12 @@
 """The settings of what the learner sees and says."""
 
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat
+
 from mrfil_ray.settings.base import Count, Settings
+
+MOST_CHUNK = 64
 
 
 class FeatureSettings(Settings):
@@ -10,9 +16,25 @@ class FeatureSettings(Settings):
     """Pairs of observation columns whose difference is seen too, as in `[[0, 2], [1, 3]]`."""
     angles: list[Count] | None = None
     """Observation columns that are angles in radians, and wrap."""
+    quaternions: list[Count] | None = None
+    """The first of each four observation columns that are a quaternion, of either sign."""
     ignored_columns: list[Count] | None = None
     """Observation columns that are not seen."""
     relative_actions: list[Count | None] | None = None
     """For each action, the observation column that it is learned as a change of, or null."""
     action_angles: list[Count] | None = None
     """Actions that are angles in radians, and wrap."""
+    switches: list[tuple[Count, float, float]] | None = None
+    """Actions that take one of two values, such as a gripper, as in `[[3, -1, 1]]`."""
+    memory: bool | None = None
+    """See the last move and the last action. `false` gives a policy with no `state` input."""
+    chunk: Annotated[int, Field(ge=1, le=MOST_CHUNK)] | None = None
+    """How many actions are decided at once, and then played out."""
+    directed: bool | None = None
+    """Whether episodes lead from a start to an end, as a task does, and not round, as a gait."""
+    left_out_episodes: list[Count] | None = None
+    """Demonstrations, counted from 0, that are not learned from as they go another way round."""
+    action_range: list[tuple[float, float] | None] | None = None
+    """For each action, the least and the most that is ever sent, or null."""
+    max_action_change: list[PositiveFloat | None] | None = None
+    """For each action, the most that it may change by in a step, or null."""

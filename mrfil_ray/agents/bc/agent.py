@@ -9,8 +9,9 @@ from mrfil_ray.agents.bc.settings import CloningSettings
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.metrics import Metrics, Progress, to_metrics
+from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.optim import default_updates, minimise
+from mrfil_ray.nets.optim import AdamW, default_updates, minimise
 from mrfil_ray.nets.soap import Soap
 
 BATCH_SIZE = 128
@@ -19,18 +20,21 @@ BATCH_SIZE = 128
 class ExpertActions:
     """Every demonstrated action with its observation, whether or not another one follows it."""
 
-    def __init__(self, demos: Episodes, normaliser: Normaliser) -> None:
-        self.demos, self.normaliser = demos, normaliser
+    def __init__(self, store: Demos) -> None:
+        self.store, self.normaliser = store, store.normaliser
+        demos, normaliser = store.episodes, store.normaliser
+        if store.mixed:
+            _ = store.alignment  # Now, so that a resumed run rounds its distances alike.
         self.last_rows = 0 if demos.last_actions is None else len(demos.last_actions)
         if self.last_rows and ends_with_own_action(demos, normaliser):
             # So few rows would be smoothed away, so they are repeated to a fifth of the whole.
             self.last_rows *= max(round(len(demos) / 4 / self.last_rows), 1)
 
     def __len__(self) -> int:
-        return len(self.demos) + self.last_rows
+        return len(self.store) + self.last_rows
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
-        demos, normaliser = self.demos, self.normaliser
+        demos, normaliser = self.store.episodes, self.normaliser
         rows = torch.randint(len(self), (count,), device="cpu").numpy()
         is_last = rows >= len(demos)
 
@@ -42,7 +46,12 @@ class ExpertActions:
 
         observations = gather(demos.observations, demos.last_observations)
         actions = gather(demos.actions, demos.last_actions)
-        return normaliser.obs(observations), normaliser.action(actions, observations)
+        obs, action = normaliser.obs(observations), normaliser.action(actions, observations)
+        if self.store.mixed:
+            mixed = self.store.sample(count)
+            keep = torch.from_numpy(is_last[:, None]).to(obs.device)
+            obs, action = obs.where(keep, mixed.obs), action.where(keep, mixed.action)
+        return self.store.blurred(obs), action
 
 
 def ends_with_own_action(demos: Episodes, normaliser: Normaliser) -> bool:
@@ -54,17 +63,24 @@ def ends_with_own_action(demos: Episodes, normaliser: Normaliser) -> bool:
 
 
 def cloning_loss(
-    actor: Actor, obs: Tensor, action: Tensor, action_spread: Tensor, initial_log_std: float
+    actor: Actor, obs: Tensor, action: Tensor, action_spread: Tensor, settings: CloningSettings
 ) -> Tensor:
-    """Squared error of the action, and a pull towards the exploration noise to start from."""
+    """Squared error of the action, and a pull towards the exploration noise to start from.
+
+    A chunk's error is a distance instead. That picks the commoner of two ways on, not their mean.
+    """
     mean, log_std = actor.net(obs).chunk(2, 1)
-    error = (mean.tanh() - action).square().mean() / action_spread.square().mean()
-    return 0.5 * error + 0.1 * (log_std - initial_log_std).square().mean()
+    squares, unit = (mean.tanh() - action).square(), action_spread.square().mean()
+    chunks = (settings.chunk or 1) > 1
+    error = (squares.mean(1) / unit + 1e-4).sqrt().mean() if chunks else squares.mean() / unit
+    return 0.5 * error + 0.1 * (log_std - settings.initial_log_std).square().mean()
 
 
-def cloning_optimiser(actor: Actor, settings: CloningSettings, rows: int) -> Soap:
+def cloning_optimiser(actor: Actor, settings: CloningSettings, rows: int) -> AdamW:
     """SOAP would learn a few hundred rows by heart, so weights decay more when rows are few."""
     decay = min(400 / rows, 2) if settings.bc_weight_decay is None else settings.bc_weight_decay
+    if settings.bc_optimiser == "adam":
+        return AdamW(actor.parameters(), settings.bc_lr, decay)
     return Soap(actor.parameters(), settings.bc_lr, decay, max_size=settings.max_matrix_size)
 
 
@@ -73,10 +89,11 @@ def fit_clone(
 ) -> Metrics:
     def loss() -> Tensor:
         spread = expert.normaliser.action_spread
-        return cloning_loss(actor, *expert.sample(BATCH_SIZE), spread, settings.initial_log_std)
+        return cloning_loss(actor, *expert.sample(BATCH_SIZE), spread, settings)
 
-    optimiser = cloning_optimiser(actor, settings, len(expert))
-    updates = settings.bc_updates or default_updates(len(expert))
+    rows = len(expert) * max((settings.chunk or 1) // 2, 1)  # A chunk holds more to learn.
+    optimiser = cloning_optimiser(actor, settings, rows)
+    updates = settings.bc_updates or default_updates(rows)
     return to_metrics(bc_loss=minimise(loss, optimiser, updates, progress))
 
 
@@ -87,7 +104,7 @@ class BC(Agent):
         self, settings: CloningSettings, normaliser: Normaliser, actor: Actor, demos: Episodes
     ) -> None:
         super().__init__(settings, normaliser, actor, demos)
-        self.expert_actions = ExpertActions(demos, normaliser)
+        self.expert_actions = ExpertActions(self.demos)
 
     def phases(self) -> dict[str, Phase]:
         return {"cloning": partial(fit_clone, self.actor, self.expert_actions, self.settings)}

@@ -1,3 +1,5 @@
+from typing import Literal
+
 from pydantic import PositiveInt
 
 from mrfil_ray.nets.settings import OptimiserSettings, Rate
@@ -9,6 +11,8 @@ class CloningSettings(OptimiserSettings):
 
     bc_updates: PositiveInt | None = None
     """Gradient steps of cloning. Default: a quarter of the transitions, from 1,500 to 20,000."""
+    bc_optimiser: Literal["soap", "adam"] = "soap"
+    """Default: `adam` for a directed task's few episodes, which SOAP would fit too closely."""
     bc_lr: Rate = 3e-3
     """Its learning rate."""
     bc_weight_decay: Amount | None = None
@@ -18,3 +22,5 @@ class CloningSettings(OptimiserSettings):
 
 
 BC_DEFAULTS = {"steps": 0}
+MIXED_DEFAULTS = {"bc_optimiser": "adam", "bc_lr": 1e-2, "bc_weight_decay": 0.05}
+"""For demonstrations that are few enough to be mixed."""

@@ -48,7 +48,7 @@ class DAgger(BC):
                 more_obs, more_action = expert.sample(demonstrated)
                 obs, action = torch.cat([obs, more_obs]), torch.cat([action, more_action])
             spread = self.normaliser.action_spread
-            return cloning_loss(self.actor, obs, action, spread, settings.initial_log_std)
+            return cloning_loss(self.actor, obs, action, spread, settings)
 
         last = minimise(loss, cloning_optimiser(self.actor, settings, rows), settings.refit_updates)
         return to_metrics(bc_loss=last) | {"expert_labels": len(self.labelled)}

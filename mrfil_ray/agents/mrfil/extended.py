@@ -15,9 +15,9 @@ from mrfil_ray.agents.sac.supervised import EXPERT_BATCH_SIZE, CloningTarget
 from mrfil_ray.data.batch import Batch, mapped, unbind
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.sampler import Sampler
-from mrfil_ray.data.stores import RecordedStore
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.metrics import Metrics, Progress
+from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.constant import ConstantReward
 from mrfil_ray.rewards.discriminator import DiscriminatorReward
@@ -38,7 +38,7 @@ class ExtendedMRFIL(PaperMRFIL):
         if settings.sensor_noise:
             noise = normaliser.features.noise(normaliser.tensor(np.array(settings.sensor_noise)))
             self.sensor_noise = noise * normaliser.gain
-        self.demos = RecordedStore(self.smoother.demos, normaliser.batch)
+            self.demos = Demos(self.smoother.demos, normaliser)
         self.landmarks = Landmarks(self.demos)
         if settings.reward not in ENSEMBLE_REWARDS:
             self.reward = other_reward(settings, normaliser, self.smoother.demos)

@@ -12,7 +12,8 @@ from torch import Tensor
 from mrfil_ray.agents.mrfil.extended import ExtendedMRFIL
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.agents.mrfil.starts import Starts
-from mrfil_ray.agents.returns import Backup, lambda_returns
+from mrfil_ray.agents.mrfil.tracking import Tracker
+from mrfil_ray.agents.returns import Backup, blamed, lambda_returns
 from mrfil_ray.agents.rollouts import Rollout, differentiable_rollout
 from mrfil_ray.data.batch import Batch, concatenate, mapped, select, unbind, unflatten
 from mrfil_ray.data.episodes import Episodes
@@ -22,9 +23,12 @@ from mrfil_ray.nets.compute import small_products
 from mrfil_ray.nets.critic import Critic
 from mrfil_ray.nets.metrics import Metrics, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
+from mrfil_ray.rewards.predicted import PredictedReward
 
 SEQUENCE_LENGTH = 64
 """Consecutive real steps that lambda-returns are taken over."""
+LET_GO = 2000
+"""With `task_reward`, the step by which the weight of copying the demonstrator has halved."""
 
 
 class Targets(NamedTuple):
@@ -69,9 +73,14 @@ class ImaginationMRFIL(ExtendedMRFIL):
         super().__init__(settings, normaliser, actor, demos)
         stores = self.landmarks, self.replay, self.imagined
         self.starts = Starts(settings, *stores, normaliser.gain > 0, demos.thinned)
+        self.tracker = Tracker(self.demos)
+        self.predicted_reward = PredictedReward(normaliser) if settings.task_reward else None
 
     def begin_round(self, new_steps: int) -> Metrics:
         self.starts.find_episode_starts()
+        if self.predicted_reward is not None:
+            for batch in unbind(Sampler({self.replay: 1}).batches(math.ceil(new_steps / 2), 128)):
+                self.means.add(task_reward_loss=self.predicted_reward.update(batch))
         return super().begin_round(new_steps)
 
     def make_updates(self, count: int) -> None:
@@ -103,6 +112,9 @@ class ImaginationMRFIL(ExtendedMRFIL):
             if train_actor:
                 weight = settings.final_value_weight
                 value = rollout_value(rollout, self.exported_actor, self.target_critic, weight)
+                if self.demos.mixed and settings.tracking:
+                    error = self.tracker.error(rollout)
+                    value = value - settings.tracking * self.imitation_weight() * error
                 metrics = self.update_actor(observed, log_prob, value)
         targets = concatenate([rollout_targets(rollout, self.next_value(rollout.final_obs)), known])
         self.keep_ends(rollout)
@@ -110,7 +122,25 @@ class ImaginationMRFIL(ExtendedMRFIL):
         return metrics | self.update_critic(loss)
 
     def imagined_reward(self, steps: Batch) -> Tensor:
-        return self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
+        reward = self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
+        if self.predicted_reward is None:
+            return reward
+        return reward + self.settings.task_reward * self.predicted_reward(steps)
+
+    def real_reward(self, steps: Batch) -> Batch:
+        steps = self.with_finish(self.reward.relabel(steps))
+        if steps.task_reward is None:
+            return steps
+        return steps._replace(
+            reward=steps.known_reward + self.settings.task_reward * steps.task_reward
+        )
+
+    def imitation_weight(self) -> float:
+        """At first it holds its own against a task reward of any size, and then it lets go."""
+        if self.predicted_reward is None:
+            return 1.0
+        larger = 1 + 2 * self.settings.task_reward * float(self.predicted_reward.scale)
+        return larger * LET_GO / (LET_GO + int(self.replay.added))
 
     @torch.no_grad()
     def keep_ends(self, rollout: Rollout) -> None:
@@ -125,12 +155,12 @@ class ImaginationMRFIL(ExtendedMRFIL):
     @torch.no_grad()
     def real_targets(self, count: int) -> Targets:
         """Lambda-returns of `count` real steps. These show what the model gets wrong."""
-        sampler = Sampler({self.replay: 1}, lambda it: self.with_finish(self.reward.relabel(it)))
+        sampler = Sampler({self.replay: 1}, self.real_reward)
         sequences = sampler.sequences(math.ceil(count / SEQUENCE_LENGTH), SEQUENCE_LENGTH)
         steps = mapped(lambda column: column.flatten(0, 1), sequences.steps)
         next_values = self.target_critic(steps.next_obs, self.actor(steps.next_obs).sample())
         next_values = next_values.mean(0).view(SEQUENCE_LENGTH, -1)
         gamma, td_lambda = self.settings.gamma, self.settings.td_lambda
-        value = lambda_returns(sequences, next_values, gamma, td_lambda).flatten()
+        value = lambda_returns(blamed(sequences), next_values, gamma, td_lambda).flatten()
         targets = Targets(steps.obs, steps.action, value, torch.ones_like(value))
         return select(targets, torch.randperm(len(value))[:count])

@@ -89,10 +89,16 @@ class PaperMRFIL(SupervisedSAC):
     # Not in the paper: tasks that end in success, and a measure of progress.
 
     def with_finish(self, batch: Batch) -> Batch:
-        """Finishing earns several times the last reward for ever, so a crash is worth little."""
-        if self.settings.termination != "success":
+        """A success earns 1 for ever, and a failure nothing.
+
+        An untold finish earns several times its last reward, so that a crash is worth little.
+        """
+        multiple = self.settings.finish_multiple * (self.settings.termination == "success")
+        if not multiple and batch.outcome is None:
             return batch
-        absorbing_reward = (self.settings.finish_multiple * batch.known_reward).clamp(max=1)
+        absorbing_reward = (multiple * batch.known_reward).clamp(max=1)
+        if batch.outcome is not None:
+            absorbing_reward = absorbing_reward.where(batch.outcome < 0, batch.outcome)
         return with_finish(batch, absorbing_reward, self.settings.gamma)
 
     def begin_round(self, new_steps: int) -> Metrics:

@@ -64,6 +64,10 @@ class MRFILSettings(PaperSettings):
     """Noise on the critics' inputs, which smooths the gradients that the actor follows."""
     td_lambda: Fraction = 0.9
     """Lambda of the real steps' returns that the critics are fitted to."""
+    tracking: Amount = 2.5
+    """In a directed task, the weight of a rollout's distance from the nearest demonstration."""
+    task_reward: Amount = 0.0
+    """The weight with which the environment's own reward is added, to get past the demonstrator."""
 
     @property
     def as_in_paper(self) -> bool:
@@ -84,6 +88,17 @@ MRFIL_DEFAULTS = {
     "alpha": 0.005,
     "bc_trust_steps": 800,
 }
+DIRECTED_DEFAULTS = {
+    "updates_per_step": 0.25,
+    "model_updates_per_step": 0.35,
+    "actor_lr": 5e-4,
+    "policy_averaging": 0.012,
+    "mbsr_updates": 100,
+    "final_value_weight": 0.05,
+}
+"""Tracking gives a far clearer gradient than the critics do, so fewer updates go further."""
+TASK_REWARD_DEFAULTS = {"bc_hold": 0.0, "min_update_share": 0.5}
+"""Reaching the demonstrator's standing is then no reason to hold on, or to slow down."""
 PAPER_DEFAULTS = {
     "reward": "binary",
     "threshold_quantile": 0.95,

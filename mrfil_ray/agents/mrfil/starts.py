@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
-from mrfil_ray.data.stores import RecordedStore, ReplayBuffer
+from mrfil_ray.data.stores import ReplayBuffer
+from mrfil_ray.nets.mixing import Demos
 
 MOST_LANDMARKS = 4000
 MAX_WEIGHT = 10.0
@@ -19,7 +20,8 @@ class Landmarks:
     Most rows repeat a steady gait. Episodes fail where rows are few, as in getting under way.
     """
 
-    def __init__(self, demos: RecordedStore) -> None:
+    def __init__(self, demos: Demos) -> None:
+        self.demos = demos
         self.obs = demos.to_batch(demos.episodes.subsample(MOST_LANDMARKS)).obs
         nearest = max(len(self.obs) // 100, 3)
         room = torch.cat(
@@ -31,6 +33,8 @@ class Landmarks:
         self.weights = (room / room.median()).square().clamp(max=MAX_WEIGHT)
 
     def sample(self, count: int) -> Tensor:
+        if self.demos.mixed:
+            return self.demos.sample(count).obs
         return self.obs[torch.multinomial(self.weights, count, replacement=True)]
 
 

@@ -68,7 +68,7 @@ class SoftActorCritic(Agent):
         self.actor_optimiser = make_actor_optimiser(actor, settings)
         self.critic_optimiser = AdamW(self.critic.parameters(), settings.critic_lr)
         self.alpha_optimiser = AdamW([self.log_alpha], settings.actor_lr)
-        self.replay = ReplayBuffer(settings.replay_size)
+        self.replay = ReplayBuffer(settings.replay_size, stride=settings.chunk or 1)
         self.means = RunningMeans()
         self.register_buffer("updates", torch.tensor(0, device="cpu"))
 
@@ -78,7 +78,7 @@ class SoftActorCritic(Agent):
     def learn(self, new_steps: int) -> Metrics:
         """A round at a time, however many steps came at once, as a whole episode's may."""
         metrics, size = Metrics(), self.settings.round_steps
-        for done in range(0, new_steps, size):
+        for done in range(0, new_steps if self.replay else 0, size):  # A first chunk takes steps.
             steps = min(size, new_steps - done)
             metrics = self.begin_round(steps)
             self.make_updates(math.ceil(steps * self.update_to_data_ratio()))

@@ -11,12 +11,15 @@ from mrfil_ray.agents.agent import Phase
 from mrfil_ray.agents.bc.agent import ExpertActions, fit_clone
 from mrfil_ray.agents.sac.agent import SoftActorCritic
 from mrfil_ray.agents.sac.settings import SupervisedSettings
-from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.episodes import Episodes, Source
+from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.metrics import Metrics, Progress, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
 
 EXPERT_BATCH_SIZE = 64
+CORRECTION_WEIGHT = 4.0
+"""Against the demonstrations', as corrections show just what the learner gets wrong."""
 
 
 class CloningTarget(NamedTuple):
@@ -43,8 +46,14 @@ class SupervisedSAC(SoftActorCritic):
         self, settings: SupervisedSettings, normaliser: Normaliser, actor: Actor, demos: Episodes
     ) -> None:
         super().__init__(settings, normaliser, actor, demos)
-        self.expert_actions = ExpertActions(demos, normaliser)
+        self.expert_actions = ExpertActions(self.demos)
+        self.corrections = ReplayBuffer(settings.replay_size)
         self.clone = copy.deepcopy(actor).requires_grad_(False)
+
+    def remember(self, steps: Episodes) -> None:
+        super().remember(steps)
+        if (corrected := steps.source == Source.INTERVENTION).any():
+            self.corrections.add(self.normaliser.batch(steps.take(corrected)))
 
     def phases(self) -> dict[str, Phase]:
         """The supervised term needs a clone even where the actor does not start as one."""
@@ -65,15 +74,24 @@ class SupervisedSAC(SoftActorCritic):
         return metrics
 
     def actor_penalty(self, obs: Tensor) -> tuple[Tensor | float, UpdateMetrics]:
-        if not (tau := self.settings.tau):
+        if not self.settings.tau:
             return super().actor_penalty(obs)
+        tau = self.settings.tau * self.imitation_weight()
         targets = list(self.cloning_targets(obs))
         return supervised_term(self.actor, targets, tau, self.normaliser.action_spread)
+
+    def imitation_weight(self) -> float:
+        """A factor on the terms that copy the demonstrator."""
+        return 1.0
 
     def cloning_targets(self, visited: Tensor) -> Iterator[CloningTarget]:
         """Recorded actions on demonstrated states, and the clone's on the visited ones."""
         if self.settings.supervised_target != "bc":
             yield CloningTarget(*self.expert_actions.sample(EXPERT_BATCH_SIZE), 1.0)
+        if self.corrections:
+            batch = self.corrections.sample(EXPERT_BATCH_SIZE)
+            weight = CORRECTION_WEIGHT * min(len(self.corrections) / EXPERT_BATCH_SIZE, 1)
+            yield CloningTarget(self.demos.blurred(batch.obs), batch.action, weight)
         if self.settings.supervised_target != "demos":
             yield CloningTarget(visited, self.clone.mode(visited), self.clone_weight())
 
