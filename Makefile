@@ -12,13 +12,16 @@ install: .venv/installed
 	touch $@
 
 # Meta-World needs an older MuJoCo than the gaits were measured on, so it gets its own environment.
-arms:
+arms: .venv-arms/installed
+
+.venv-arms/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv-arms
 	grep -v '^mujoco' constraints.txt > .venv-arms/constraints.txt
 	.venv-arms/bin/pip install --quiet -c .venv-arms/constraints.txt -e '.[arms]'
+	touch $@
 
-demo: install
-	$(BIN)/mrfil train --task hopper --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+demo: arms
+	.venv-arms/bin/mrfil train --task pick-place --steps 5000 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,36 +1,127 @@
-"""The arm tasks: the clone with and without features, and `mrfil` at 10,000 steps.
+"""Arms, rigs and people's demonstrations: the clone, the last policy and the one handed back.
 
-It needs the `arms` extra: .venv-arms/bin/python benchmarks/arms.py
+It needs the `arms` extra, and `people` needs gym-pusht too:
+
+    .venv-arms/bin/python benchmarks/arms.py tasks
 """
 
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
 
+import numpy as np
 import typer
+from arm_variants import Reframed
+from choice import TASKS
+from operators import METAWORLD, Sloppy, script, successes
 from page import write_page
-from studies import ARMS
+from studies import ARMS, DEMOS
 from tabulate_runs import Seeds, Tasks, store, trained
 
-from mrfil_ray.settings.features import FeatureSettings
-from mrfil_ray.tasks import table
+from mrfil_ray.data.readers import npz
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.policies.load import OnnxPolicy, Policy
+from mrfil_ray.policies.rollout import Rollout, evaluation_seeds, rollout
+from mrfil_ray.runs.folder import RunFolder
+from mrfil_ray.tasks import FOLDER, table
 
-STEPS = 10_000
-NO_FEATURES = dict.fromkeys(FeatureSettings.model_fields, ())
+STEPS, EPISODES = 10_000, 50
+FILES = {"clone": "bc.onnx", "last": "last.onnx", "handed_back": "policy.onnx"}
+PUSHT = {"env": "gym_pusht:gym_pusht/PushT-v0", "env_args": {"obs_type": "state"}}
+DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1", "max_episode_steps": 300}
+UNSEEN = "faucet-open plate-slide drawer-open window-close handle-pull push-wall peg-unplug-side"
+"""No default was tuned on these."""
+
+Study = StrEnum("Study", "tasks sam untold unseen sloppy reframed rigs people")
+Given = dict[str, Any]
 
 
-def main(task: Tasks = None, seed: Seeds = None, out: Path = Path("runs/arms")) -> None:
-    for name in task or table("arms"):
+def recorded(out: Path, env: str, name: str, count: int, operator: Policy) -> Given:
+    if not (path := out / f"{name}.npz").exists():
+        out.mkdir(parents=True, exist_ok=True)
+        npz.write(successes(EnvRecipe(env, {"name": name}), operator, count, seed=0), path)
+    return {"env": env, "env_args": {"name": name}, "demos": str(path)}
+
+
+def in_camera_frame(policy: Policy) -> Policy:
+    return lambda observation, step: policy(Reframed.in_world(observation), step)
+
+
+def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]]:
+    """Each task's settings. Demonstrations are recorded only when these are asked for."""
+
+    def each(names: Any, given: Callable[[str], Given]) -> dict[str, Callable[[], Given]]:
+        return {name: partial(given, name) for name in names}
+
+    def scripted(names: str, env: str, count: int, change: Callable[[Policy], Policy]) -> Any:
+        return each(names.split(), lambda n: recorded(out, env, n, count, change(script(n))))
+
+    def bundled(name: str) -> Given:
+        return {"task": name, "steps": 5000 if name.startswith("fetch") else STEPS}
+
+    def untold(name: str) -> Given:
+        given = {"env": "arm_variants:Untold-v0", "env_args": {"name": name}}
+        return given | {"demos": str(FOLDER / f"{name}.npz")}
+
+    def rig(name: str) -> Given:
+        own = {"env": f"mock_rigs:{name.title()}-v0", "demos": f"{DEMOS}/{name}.csv"}
+        return TASKS.get(name, own) | {"steps": 3000}
+
+    humans = {
+        "pusht": PUSHT | {"demos": str(people / "pusht.npz")},
+        "pusht-50": PUSHT | {"demos": str(people / "pusht.npz"), "demo_episodes": 50},
+        "door": DOOR | {"demos": str(people / "adroit-door.npz")},
+    }
+    return {
+        "tasks": each(table("arms"), bundled),
+        "sam": each(table("arms"), lambda name: bundled(name) | {"algo": "sam-bc"}),
+        "untold": each(["pick-place", "basketball"], untold),
+        "unseen": scripted(UNSEEN, METAWORLD, 5, lambda policy: policy),
+        "sloppy": scripted("pick-place assembly hammer", METAWORLD, 8, partial(Sloppy, seed=0)),
+        "reframed": scripted("pick-place push", "arm_variants:Reframed-v0", 5, in_camera_frame),
+        "rigs": each(["reach", "servo", "parked", "wrist", "arm"], rig),
+        "people": each(humans, lambda name: humans[name] | {"steps": 25_000}),
+    }[study]
+
+
+def result(task: str, played: Rollout) -> float:
+    """No person reached PushT's own threshold, and few the door's, so these have their own."""
+    if task.startswith("pusht"):
+        return max(played.rewards)
+    if task == "door":
+        return float(max(seen[28] for seen in played.observations) > 1)
+    return float(played.rewards[-1] == 1 if played.success is None else played.success)
+
+
+def measured(task: str, run: Path) -> dict[str, float]:
+    found: dict[bytes, float] = {}
+    models = {name: (run / file).read_bytes() for name, file in FILES.items()}
+    with RunFolder(run).plan().recipe.make() as env:
+        for model in set(models.values()):
+            policy = OnnxPolicy(model)
+            played = (rollout(env, policy, seed) for seed in evaluation_seeds(EPISODES))
+            found[model] = round(float(np.mean([result(task, each) for each in played])), 3)
+    return {name: found[model] for name, model in models.items()}
+
+
+def main(
+    studies: list[Study],
+    task: Tasks = None,
+    seed: Seeds = None,
+    out: Path = Path("runs/arms"),
+    people: Annotated[Path, typer.Option(help="Holds pusht.npz and adroit-door.npz.")] = Path(),
+) -> None:
+    for study in studies:
         for number in seed or range(3):
-            given = {"task": name, "seed": number, "eval_episodes": 50, "eval_every": 0}
-            plain = trained(out / f"{name}-plain-{number}", given | {"algo": "bc", **NO_FEATURES})
-            run = trained(out / f"{name}-{number}", given | {"steps": STEPS, "choice_steps": STEPS})
-            row = {
-                "plain_clone": plain["success_rate"],
-                "clone": run["bc_success_rate"],
-                "last": run["success_rate"],
-                "handed_back": run["chosen_success_rate"],
-                "chosen": run["chosen"],
-            }
-            store(ARMS, name, number, [row])
+            for name, given in runs(study, out / study, people).items():
+                if task and name not in task:
+                    continue
+                run, own = out / study / f"{name}-{number}", {"seed": number, "eval_episodes": 0}
+                summary = trained(run, {"steps": STEPS} | given() | own)
+                row = measured(name, run) | {"seconds": round(summary["wall_s"])}
+                store(ARMS, f"{study}/{name}", number, [row])
     write_page()
 
 

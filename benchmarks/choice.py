@@ -1,6 +1,6 @@
 """How good the policy is that a run hands back, beside the clone and the last policy.
 
-Learning sees neither outcomes nor rewards, so each run is trained once. Its choice is then made
+Each run is trained once. Its choice is then made
 anew on a copy, with more and more of the evidence hidden from the journal and the environment.
 """
 

@@ -1,4 +1,4 @@
-"""Two small rigs that tell their outcomes, as `mock_rigs:NAME-v0`. Success returns 1."""
+"""Small rigs that tell their outcomes, as `mock_rigs:NAME-v0`. Success returns 1."""
 
 import gymnasium as gym
 import numpy as np
@@ -13,12 +13,52 @@ class Reach(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.point, self.goal = self.np_random.uniform(-0.9, 0.9, (2, 2))
-        return np.r_[self.point, self.goal], {}
+        return self.observe(), {}
+
+    def observe(self):
+        return np.r_[self.point, self.goal]
 
     def step(self, action):
         self.point = self.point + 0.1 * action
         won = bool(np.linalg.norm(self.point - self.goal) < 0.08)
-        return np.r_[self.point, self.goal], float(won), won, False, {"is_success": won}
+        return self.observe(), float(won), won, False, {"is_success": won}
+
+
+class Servo(Reach):
+    """The action is a target position, which the point follows with a lag."""
+
+    def step(self, action):
+        return super().step(5 * np.clip(action - self.point, -0.3, 0.3))
+
+
+class Parked(Reach):
+    """An unused joint's encoder flickers, at another angle than in the demonstrations."""
+
+    observation_space = Box(np.float32([-5] * 4 + [-3.2]), np.float32([5] * 4 + [3.2]))
+
+    def observe(self):
+        return np.r_[super().observe(), 0.51 + 0.0015 * (self.np_random.random() < 0.3)]
+
+
+class Wrist(Reach):
+    """The third action is the tool's roll. It must stay near pi, where it wraps."""
+
+    observation_space = Box(-np.inf, np.inf, (5,), np.float64)
+    action_space = Box(np.float32([-1, -1, -np.pi]), np.float32([1, 1, np.pi]))
+
+    def reset(self, *, seed=None, options=None):
+        self.target = np.pi
+        return super().reset(seed=seed)
+
+    def observe(self):
+        roll = self.target + self.np_random.normal(0, 0.01)
+        return np.r_[super().observe(), (roll + np.pi) % (2 * np.pi) - np.pi]
+
+    def step(self, action):
+        self.target = action[2]
+        seen, won, over, _, _ = super().step(action[:2])
+        upright = bool(np.cos(seen[4]) <= -0.95)
+        return seen, won * upright, over or not upright, False, {"is_success": over and upright}
 
 
 class Arm(gym.Env):
@@ -60,5 +100,6 @@ class Arm(gym.Env):
         return self.observe(), float(won), won or crashed, False, {"is_success": won}
 
 
-gym.register("Reach-v0", Reach, max_episode_steps=60)
+for kind in (Reach, Servo, Parked, Wrist):
+    gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=60)
 gym.register("Arm-v0", Arm, max_episode_steps=120)

@@ -118,8 +118,9 @@ STUDIES = {
 
 
 def awaits_rerun(row: Row) -> bool:
-    """Its stored runs lacked a few demonstrated steps that were wrongly taken for idle."""
-    return (row.task, row.recording) == ("hopper", "ample")
+    """Its stored runs had other demonstrations or settings than today's: see docs/results.md."""
+    is_directed = (row.algo, row.task) == ("mrfil", "reacher")
+    return is_directed or (row.task, row.recording) == ("hopper", "ample")
 
 
 def runs(studies: Iterable[str]) -> dict[str, dict[str, Any]]:

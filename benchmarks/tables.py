@@ -133,17 +133,40 @@ def choice(_: Results) -> str:
     return markdown(head, lines)
 
 
+def arm_runs(study: str) -> pd.DataFrame:
+    runs = pd.read_csv(ARMS)
+    runs[["study", "task"]] = runs["task"].str.split("/", expand=True)
+    return runs[runs["study"] == study]
+
+
 def arms(_: Results) -> str:
-    names = {
-        "plain_clone": "Clone, no features",
-        "clone": "Clone",
-        "last": "Last policy",
-        "handed_back": "Handed back",
-    }
-    tasks = pd.read_csv(ARMS).groupby("task")
-    lines = [[f"`{task}`", *(by_seed(own[name]) for name in names)] for task, own in tasks]
-    means = tasks[list(names)].median().mean()
-    return markdown(["Task", *names.values()], [*lines, ["Mean", *means.map("{:.2f}".format)]])
+    own, rival = arm_runs("tasks"), arm_runs("sam")
+    columns = [(own, "clone"), (rival, "last"), (own, "last"), (own, "handed_back")]
+    lines = [
+        [f"`{task}`", *(by_seed(runs[name][runs["task"] == task]) for runs, name in columns)]
+        for task in own["task"].unique()
+    ]
+    medians = [
+        runs[~runs["task"].str.startswith("fetch")].groupby("task")[name].median()
+        for runs, name in columns
+    ]
+    means = [f"{each.mean():.2f}" if len(each) == len(medians[0]) else "" for each in medians]
+    head = ["Task", "BC", "`sam-bc`", "`mrfil`", "Handed back"]
+    return markdown(head, [*lines, ["Meta-World's mean", *means]])
+
+
+def harder(_: Results) -> str:
+    policies = "clone", "last", "handed_back"
+    lines = [
+        [
+            f"`{study}`",
+            f"`{task}`",
+            *(by_seed(own[name]) for name in policies),
+        ]
+        for study in ("unseen", "sloppy", "untold", "reframed", "rigs", "people")
+        for task, own in arm_runs(study).groupby("task")
+    ]
+    return markdown(["Study", "Task", "BC", "`mrfil`", "Handed back"], lines)
 
 
 def table(name: str, results: Results) -> str:
@@ -153,5 +176,6 @@ def table(name: str, results: Results) -> str:
         "ablation": ablation,
         "choice": choice,
         "arms": arms,
+        "harder": harder,
     }
     return own[name](results) if name in own else whole_runs(name, results)

@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
 import typer
+from filelock import FileLock
 from measure import MRFIL
 
 from mrfil_ray.experiments.results import read_summary
@@ -27,9 +29,10 @@ def trained(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def store(path: Path, task: str, seed: int, rows: list[dict[str, Any]]) -> None:
-    """In place of the rows that this task and seed had."""
+    """In place of the rows that this task and seed had. Several processes may store at once."""
     table = pd.DataFrame({"task": task, "seed": seed} | row for row in rows)
-    if path.exists():
-        others = pd.read_csv(path).query("task != @task or seed != @seed")
-        table = pd.concat([others, table]).sort_values(["task", "seed"], kind="stable")
-    table.to_csv(path, index=False)
+    with FileLock(Path(tempfile.gettempdir(), f"mrfil-{path.name}.lock")):
+        if path.exists():
+            others = pd.read_csv(path).query("task != @task or seed != @seed")
+            table = pd.concat([others, table]).sort_values(["task", "seed"], kind="stable")
+        table.to_csv(path, index=False)

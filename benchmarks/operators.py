@@ -1,0 +1,48 @@
+"""Scripted operators of Meta-World's tasks. They need the `arms` extra."""
+
+import warnings
+from itertools import islice
+
+import numpy as np
+from metaworld.policies import ENV_POLICY_MAP
+
+from mrfil_ray.data import Demonstrations
+from mrfil_ray.data.record import episodes, gather
+from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.policies.load import Policy
+
+METAWORLD = "mrfil_ray.tasks.arms:MetaWorld-v0"
+
+
+def script(name: str) -> Policy:
+    """Meta-World's own, within the bounds."""
+    own = ENV_POLICY_MAP[f"{name}-v3"]()
+    warnings.filterwarnings("ignore", module="metaworld")  # It warns of each clipped action.
+    return lambda observation, step: own.get_action(observation.astype(float)).clip(-1, 1)
+
+
+class Sloppy:
+    """A script that pauses about every 50 steps, drifts, and varies its speed by half."""
+
+    def __init__(self, policy: Policy, seed: int) -> None:
+        self.policy, self.rng = policy, np.random.default_rng(seed)
+
+    def __call__(self, observation: np.ndarray, step: int) -> np.ndarray:
+        if step == 0:
+            self.wander, self.pause = self.rng.normal(size=4), 0
+        self.wander = 0.9 * self.wander + np.sqrt(1 - 0.9**2) * self.rng.normal(size=4)
+        if self.pause:
+            self.pause -= 1
+            return np.r_[0, 0, 0, self.grip]
+        if self.rng.random() < 0.02:
+            self.pause = int(self.rng.integers(4, 13))
+        *move, self.grip = self.policy(observation, step)
+        speed = np.clip(0.8 + 0.25 * self.wander[3], 0.4, 1.2)
+        return np.r_[speed * np.array(move) + 0.15 * self.wander[:3], self.grip].clip(-1, 1)
+
+
+def successes(recipe: EnvRecipe, operator: Policy, count: int, seed: int) -> Demonstrations:
+    """Only successes are kept, as a demonstrator would."""
+    with recipe.make() as env:
+        kept = (each for each in episodes(env, operator, 20 * count, seed) if each["success"])
+        return gather(list(islice(kept, count)))
