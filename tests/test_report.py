@@ -9,8 +9,10 @@ import pytest
 import yaml
 from helpers import mrfil
 
+from mrfil_ray.agents.mrfil.settings import DIRECTED_DEFAULTS
 from mrfil_ray.experiments import plots
 from mrfil_ray.experiments.comparison import CLONES, compare
+from mrfil_ray.experiments.labels import label, telling_settings
 from mrfil_ray.experiments.results import SUCCESS, read_results
 from mrfil_ray.experiments.tables import method_rows, verdict
 from mrfil_ray.runs.outcomes import wilson
@@ -258,3 +260,13 @@ def test_one_run_even_unstarted_and_an_empty_folder(sweep, capfd):
         assert pd.read_csv(sweep / "trials" / name / "results.csv")["trial"].tolist() == [name]
     status, _, error = mrfil(capfd, "report", sweep / "absent")
     assert status == 2 and "no run and no sweep" in error
+
+
+def test_a_directed_tasks_own_defaults_are_no_part_of_a_label():
+    arm = {"algo": "mrfil", "task": "push", "directed": True, **DIRECTED_DEFAULTS}
+    arm |= {"bc_optimiser": "adam", "bc_lr": 0.01, "bc_weight_decay": 0.05}
+    configs = {"gait": {"algo": "mrfil", "task": "hopper"}, "arm": arm}
+    configs["busier"] = arm | {"updates_per_step": 1.0}
+    labels = label({name: telling_settings(config) for name, config in configs.items()})
+    methods = [str(method) for _, method in labels.values()]
+    assert methods == ["mrfil", "mrfil", "mrfil updates_per_step=1"]

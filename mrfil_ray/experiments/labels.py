@@ -12,7 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from mrfil_ray.agents.bc.settings import MIXED_DEFAULTS
 from mrfil_ray.agents.methods import METHODS, resolve
+from mrfil_ray.agents.mrfil.settings import DIRECTED_DEFAULTS
 from mrfil_ray.runs.folder import FACTS, plain
 from mrfil_ray.runs.opening import MAY_CHANGE
 from mrfil_ray.runs.plan import DATA_SETTINGS
@@ -85,6 +87,12 @@ def telling_settings(config: Mapping[str, Any]) -> Settings:
     return {name: value for name, value in found.items() if name not in IGNORED}
 
 
+def usual(trial: Settings) -> Settings:
+    """A directed task has defaults of its own."""
+    own = MIXED_DEFAULTS | (DIRECTED_DEFAULTS if trial["algo"] == "mrfil" else {})
+    return defaults(trial["algo"], trial["task"]) | (own if trial.get("directed") else {})
+
+
 def is_condition(name: str) -> bool:
     return name.partition(".")[0] in CONDITION
 
@@ -116,7 +124,7 @@ def label(trials: Mapping[str, Settings]) -> dict[str, tuple[Label, Label]]:
             for name in (n for n in differing([trials[t] for t in group]) if n in names):
                 for trial in group:
                     own = trials[trial]
-                    if own.get(name) != defaults(own["algo"], own["task"]).get(name):
+                    if own.get(name) != usual(own).get(name):
                         labels[trial].settings[name] = own.get(name)
 
     def break_ties(labels: dict[str, Label], groups: Iterable[list[str]], name: str) -> None:
