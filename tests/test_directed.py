@@ -14,6 +14,7 @@ from mrfil_ray.agents.forks import other_way
 from mrfil_ray.agents.methods import resolve
 from mrfil_ray.agents.mrfil.agent import make_mrfil
 from mrfil_ray.agents.mrfil.tracking import Tracker
+from mrfil_ray.agents.relations import find_relations
 from mrfil_ray.agents.returns import blamed
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.decisions import Decisions
@@ -185,6 +186,22 @@ def test_ways_that_end_apart_are_both_kept():
     """As when a signal in mid-episode says where to go."""
     turns = [np.c_[ALONG, side * np.maximum(ALONG - 0.6, 0)] for side in (1, -1, 1, -1, 1, -1)]
     assert other_way(paths(*turns)) == []
+
+
+def test_a_carried_object_is_related_to_the_hand_across_frames():
+    rng, seen = np.random.default_rng(0), []
+    camera = 1000 * np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    for thing, goal in rng.uniform(-1, 1, (6, 2, 3)):
+        hand = np.r_[np.linspace([0, 0, 1], thing, 20), np.linspace(thing, goal, 20)[1:]]
+        seen.append(np.c_[hand, np.r_[[thing] * 20, hand[20:]] @ camera + 300])
+    demos = episodes_through(*seen, actions=lambda seen: 0 * seen[:, :2])
+    relations = find_relations(demos, [], [])
+    assert [column for column, _ in relations] == [3, 4, 5]
+    weights = [[weight for _, weight in terms] for _, terms in relations]
+    np.testing.assert_allclose(weights, camera.T, atol=0.1)
+    features = normalised(demos, relations=relations).features(torch.tensor(demos.observations))
+    np.testing.assert_allclose(features[demos.time >= 19, -3:], 300, atol=0.2)
+    assert find_relations(demos, [(0, 3), (1, 4), (2, 5)], []) == []
 
 
 def test_a_quaternion_reads_the_same_with_either_sign():

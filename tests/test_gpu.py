@@ -11,7 +11,13 @@ from mrfil_ray.algorithms.device import uses_gpu
 from mrfil_ray.errors import UserError
 
 FEATURES = {"differences": [[0, 1]], "angles": [2], "relative_actions": [0]}
-REMEMBERING = {"directed": True, "memory": True, "chunk": 2, "max_action_change": [1]}
+REMEMBERING = {
+    "directed": True,
+    "relations": [[0, [[1, 2]]]],
+    "memory": True,
+    "chunk": 2,
+    "max_action_change": [1],
+}
 BRIEF = {
     **dict.fromkeys(("bc_updates", "ensemble_updates", "model_updates", "mbsr_updates"), 2),
     **{"refit_updates": 2, "warmup_steps": 4, "round_steps": 4, "horizon": 2, "game_updates": 1},

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from mrfil_ray.agents import forks, gentleness, timing
+from mrfil_ray.agents.relations import find_relations
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.compute import computing
 from mrfil_ray.nets.features import usual_rotation, wrapped
@@ -177,6 +178,9 @@ def choose_features(
     consider("relative_actions", followed_columns(rows), BETTER)
     unusable = [*(now().angles or []), *(now().ignored_columns or [])]
     consider("differences", pinned_pairs(demos, unusable), NO_WORSE if now().directed else BETTER)
+    if now().directed:
+        unusable += [first + i for first in now().quaternions or [] for i in range(4)]
+        consider("relations", find_relations(rows, now().differences or [], unusable), NO_WORSE)
     consider("switches", gentleness.switches(demos, high - low))
     consider("action_range", gentleness.gentle_ranges(demos, low, high))
     if given.memory is False:

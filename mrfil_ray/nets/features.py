@@ -26,10 +26,12 @@ def usual_rotation(quaternions: Tensor) -> Tensor:
 
 
 class ObservationFeatures(nn.Module):
-    """The raw columns, then the angles' sines and cosines, then the differences."""
+    """The raw columns, then the angles' sines and cosines, the differences and the relations."""
 
     angles: Tensor
     pairs: Tensor
+    relations: Tensor
+    """As [column, relation]: the weights of its sum."""
     usual: Tensor
     """As [column, quaternion]: each quaternion is given the sign that brings it nearer to this."""
     members: Tensor
@@ -48,10 +50,19 @@ class ObservationFeatures(nn.Module):
             self.register_buffer("members", torch.zeros(len(self.quaternions), columns))
             for row, part in zip(self.members, self.quaternions, strict=True):
                 row[part] = 1
-        self.size = columns + 2 * len(angles) + len(pairs)
+        relations = settings.relations or []
+        self.has_relations, self.derived = bool(relations), len(pairs) + len(relations)
+        """The number of differences and relations, which come last."""
+        self.size = columns + 2 * len(angles) + self.derived
         self.circular = slice(columns, columns + 2 * len(angles))
         self.weights = np.ones(self.size)
         self.weights[[column for pair in pairs for column in pair]] = PAIRED_WEIGHT
+        if relations:
+            self.register_buffer("relations", torch.zeros(columns, len(relations)))
+            for i, (column, terms) in enumerate(relations):
+                for other, weight in [(column, -1.0), *terms]:
+                    self.relations[other, i] -= weight
+                    self.weights[other] = PAIRED_WEIGHT
         self.weights[[*angles, *(settings.ignored_columns or [])]] = 0
 
     def fit(self, observations: Tensor) -> None:
@@ -67,6 +78,8 @@ class ObservationFeatures(nn.Module):
             parts += [observation[:, self.angles].sin(), observation[:, self.angles].cos()]
         if self.has_pairs:
             parts.append(observation[:, self.pairs[:, 0]] - observation[:, self.pairs[:, 1]])
+        if self.has_relations:  # Not as a matrix product, which may be rounded to bfloat16.
+            parts.append((observation[:, :, None] * self.relations).sum(1))
         return torch.cat(parts, 1) if len(parts) > 1 else observation
 
     def gain(self, spread: Tensor) -> Tensor:
@@ -82,4 +95,6 @@ class ObservationFeatures(nn.Module):
             parts += [of_columns[self.angles] / math.sqrt(2)] * 2
         if self.has_pairs:
             parts.append(of_columns[self.pairs].norm(dim=1))
+        if self.has_relations:
+            parts.append((of_columns[:, None] * self.relations).norm(dim=0))
         return torch.cat(parts)

@@ -96,7 +96,7 @@ class Demos(RecordedStore):
     def blur(self) -> Tensor:
         """A difference gets that of its two columns, which drowns one that is really a speed."""
         features, gain = self.normaliser.features, self.normaliser.gain
-        size, pairs = features.size, len(self.normaliser.settings.differences or [])
+        size, pairs = features.size, features.derived
         blur = torch.full_like(gain, BLUR)
         if pairs:
             spread = (PAIRED_WEIGHT / gain[: self.normaliser.columns]).nan_to_num(0, 0)

@@ -13,7 +13,7 @@ from mrfil_ray.settings.features import MOST_CHUNK, FeatureSettings
 from mrfil_ray.settings.run import RunSettings
 
 LIMITS = ("switches", "action_range", "max_action_change")
-OF_COLUMNS = ("differences", "angles", "quaternions", "ignored_columns")
+OF_COLUMNS = ("differences", "relations", "angles", "quaternions", "ignored_columns")
 PER_ACTION = ("relative_actions", "action_range", "max_action_change")
 
 chosen: WeakKeyDictionary[Demonstrations, dict[str, dict[str, Any]]] = WeakKeyDictionary()
@@ -57,6 +57,7 @@ def check(settings: RunSettings, demos: Demonstrations | None, env: EnvSpec) -> 
             raise UserError(f"{name} has {len(value)} values. Give one per action: {len(env.low)}.")
     named = {
         "differences": [column for pair in settings.differences or [] for column in pair],
+        "relations": [i for one, terms in settings.relations or [] for i in (one, *dict(terms))],
         "quaternions": [first + 3 for first in settings.quaternions or []],
         "switches": [action for action, *_ in settings.switches or []],
     }
@@ -109,6 +110,9 @@ def describe_features(settings: FeatureSettings, demos: Demonstrations | None) -
     rates = [(i, most) for i, most in enumerate(settings.max_action_change or []) if most]
     parts = {
         "also sees {}": joined([f"{seen[i]} - {seen[j]}" for i, j in settings.differences or []]),
+        "relates {}": joined(
+            [f"{seen[i]} to {listed(dict(terms), seen)}" for i, terms in settings.relations or []]
+        ),
         "takes as angles {}": joined(
             [
                 *(seen[i] for i in settings.angles or []),

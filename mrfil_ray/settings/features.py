@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat
 from mrfil_ray.settings.base import Count, Settings
 
 MOST_CHUNK = 64
+Relation = tuple[Count, list[tuple[Count, float]]]
 
 
 class FeatureSettings(Settings):
@@ -14,6 +15,8 @@ class FeatureSettings(Settings):
 
     differences: list[tuple[Count, Count]] | None = None
     """Pairs of observation columns whose difference is seen too, as in `[[0, 2], [1, 3]]`."""
+    relations: list[Relation] | None = None
+    """The same across frames: a column less a weighted sum, as in `[[4, [[0, 25.4]]]]`."""
     angles: list[Count] | None = None
     """Observation columns that are angles in radians, and wrap."""
     quaternions: list[Count] | None = None
