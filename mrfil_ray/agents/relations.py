@@ -9,7 +9,7 @@ import numpy as np
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.settings.features import Relation
 
-MOST_COLUMNS, FEWEST_ROWS, WIDTH = 128, 30, 3
+MOST_COLUMNS, FEWEST_ROWS, WIDTH = 80, 30, 3
 MISFIT = 0.05
 """The largest median error of a carried column's move, as a share of the median move."""
 STILL = 0.1
