@@ -24,7 +24,7 @@ from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Material, prepare
 
 Filter = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
-NO_EFFECT = {"steps", "threads", "device"}
+NO_EFFECT = {"steps", "threads", "device", "cuda_graphs"}
 
 
 def is_stored(name: str, given: dict[str, Any], cache: dict[str, Material]) -> bool:

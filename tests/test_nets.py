@@ -76,7 +76,9 @@ def test_soap_learns_a_direction_that_inputs_hardly_vary_in_unless_too_wide(max_
     x = torch.randn(256, 1) + 0.02 * torch.randn(256, 6)
     y, net = 2 * (x[:, :1] - x[:, 1:2]), MLP([6, 1])
     optimiser = Soap(net.parameters(), 0.05, max_size=max_size)
-    error = minimise(lambda: (net(x) - y).square().mean(), optimiser, 300) / y.var()
+    error = (
+        minimise(lambda rows: (net(rows) - y).square().mean(), lambda: x, optimiser, 300) / y.var()
+    )
     assert error < 0.01 if learns else 0.1 < error < 2
 
 

@@ -36,6 +36,8 @@ def settle_method(
     defaults = dict[str, Any]()
     if METHODS[settings.algo].adapts:
         defaults["gamma"] = discount_for(demos)
+    if ":" in getattr(settings, "reward", ""):  # A replay would skip its Python.
+        defaults["cuda_graphs"] = False
     if isinstance(settings, DiscriminatorSettings):
         defaults["absorbing"] = settings.termination == "success"
         defaults["observations_only"] = not demos.has_actions

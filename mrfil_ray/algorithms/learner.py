@@ -29,7 +29,9 @@ class AgentLearner(TorchLearner):
     @contextmanager
     def computing(self, *place: int | str) -> Iterator[None]:
         settings = self.config.plan.settings
-        with computing(stream(settings.seed, *place), settings.threads, settings.bfloat16):
+        seed = stream(settings.seed, *place)
+        graphs = settings.cuda_graphs and bool(self.config.num_gpus_per_learner)
+        with computing(seed, settings.threads, settings.bfloat16, graphs):
             yield
         publish_weights(self)
 

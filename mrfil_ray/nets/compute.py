@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from mrfil_ray.nets import graphs
+
 
 def stream(seed: int, *place: int | str) -> int:
     """A seed for one place in a run, such as a phase or a step number."""
@@ -13,7 +15,7 @@ def stream(seed: int, *place: int | str) -> int:
 
 
 @contextmanager
-def computing(seed: int, threads: int, bfloat16: bool) -> Iterator[None]:
+def computing(seed: int, threads: int, bfloat16: bool, cuda_graphs: bool = False) -> Iterator[None]:
     """Set torch up for a piece of learning, and put everything back afterwards.
 
     Each piece is seeded by its place in the run. The counters are then the whole random state,
@@ -30,9 +32,11 @@ def computing(seed: int, threads: int, bfloat16: bool) -> Iterator[None]:
         torch.set_flush_denormal(True)
         if bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
             matmul.fp32_precision = "bf16"
+        earlier = graphs.allowed.set(cuda_graphs)
         try:
             yield
         finally:
+            graphs.allowed.reset(earlier)
             torch.set_flush_denormal(False)
             torch.set_num_threads(before[0])
             matmul.fp32_precision = before[1]

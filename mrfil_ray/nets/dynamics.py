@@ -91,7 +91,7 @@ class DynamicsModel(nn.Module):
         return 0.1 * likelihood + 0.2 * F.binary_cross_entropy_with_logits(logit, batch.terminal)
 
     def fit(self, draw: Callable[[], Batch], updates: int, progress: Progress) -> Tensor:
-        loss = minimise(lambda: self.loss(draw()), self.make_optimiser(), updates, progress)
+        loss = minimise(self.loss, draw, self.make_optimiser(), updates, progress)
         self.average.load_state_dict(self.fitted.state_dict())
         return loss
 

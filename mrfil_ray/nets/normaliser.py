@@ -105,7 +105,8 @@ class Normaliser(nn.Module):
         self.mean.copy_(torch.where((seen.mean(0) * self.gain).abs() > 10, seen.mean(0), 0))
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.array(array, dtype=np.float32)).to(self.mean.device)
+        copied = torch.from_numpy(np.array(array, dtype=np.float32))
+        return copied.to(self.mean.device, non_blocking=True)
 
     def seen(self, observation: Tensor) -> Tensor:
         """The features and, with memory, their last move and the last action."""

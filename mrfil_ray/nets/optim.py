@@ -1,11 +1,15 @@
 """AdamW, the schedule of a supervised fit, and the Polyak update."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from mrfil_ray.nets.graphs import Graphs, on_host
 from mrfil_ray.nets.metrics import Progress
+
+Rows = TypeVar("Rows")
 
 
 class AdamW(nn.Module):
@@ -49,31 +53,43 @@ class AdamW(nn.Module):
         # The kernel of torch.optim.AdamW(fused=True), whose wrapping costs more at our sizes.
         means, squares, steps = self.moments.values()
         torch._foreach_add_(steps, 1)
-        torch._fused_adamw_(
-            tensors,
-            [gradient.contiguous() for gradient in gradients],
-            means,
-            squares,
-            [],
-            steps,
-            lr=self.lr,
-            beta1=0.9,
-            beta2=self.beta2,
-            weight_decay=self.weight_decay,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
+        gradients = [gradient.contiguous() for gradient in gradients]
+        on_host(
+            lambda: torch._fused_adamw_(
+                tensors,
+                gradients,
+                means,
+                squares,
+                [],
+                steps,
+                lr=self.lr,
+                beta1=0.9,
+                beta2=self.beta2,
+                weight_decay=self.weight_decay,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
         )
 
 
 def minimise(
-    loss: Callable[[], Tensor], optimiser: AdamW, updates: int, progress: Progress | None = None
+    loss: Callable[[Rows], Tensor],
+    draw: Callable[[], Rows],
+    optimiser: AdamW,
+    updates: int,
+    progress: Progress | None = None,
 ) -> Tensor:
-    """Descend while the learning rate falls on a cosine, and return the last loss."""
+    """Descend on what `draw` gives while the rate falls on a cosine, and return the last loss."""
+
+    def update(rows: Rows) -> Tensor:
+        return optimiser.step(loss(rows))
+
+    graphs = Graphs()
     shares = torch.linspace(0, torch.pi / 2, updates + 1, device="cpu")[:-1].cos().square()
     for i, lr in enumerate((optimiser.lr * shares).tolist()):
         optimiser.lr = lr
-        last = optimiser.step(loss())
+        last = graphs.run(update, draw())
         if progress and i % 50 == 0:
             progress(i / updates)
     return last

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from mrfil_ray.nets.graphs import on_host
 from mrfil_ray.nets.mlp import paired
 from mrfil_ray.nets.optim import AdamW
 
@@ -52,7 +53,19 @@ class Soap(AdamW):
                     self.register_buffer(f"covariance_{i}_{side}", self.covariances[i][side])
 
     def apply_gradients(self, gradients: list[Tensor]) -> None:
-        gradients, taken = joined(gradients), int(self.taken)
+        gradients = joined(gradients)
+        on_host(lambda: self.observe(gradients))
+        torch._foreach_zero_(self.moves)
+        self.adamw(self.moves, list(map(into_bases, gradients, self.bases)))
+        steps = [
+            part
+            for move in map(out_of_bases, self.moves, self.bases)
+            for part in move.split([len(move) - 1, 1])
+        ]
+        on_host(lambda: self.take(steps))
+
+    def observe(self, gradients: list[Tensor]) -> None:
+        taken = int(self.taken)
         self.taken += 1
         if taken % 2 == 0:
             for g, (inputs, outputs) in zip(gradients, self.covariances, strict=True):
@@ -62,14 +75,9 @@ class Soap(AdamW):
                     outputs.addmm_(g.T, g, beta=0.98)
         if taken % REFRESH_EVERY == 0 or taken in EARLY_REFRESHES:
             self.refresh()
-        torch._foreach_zero_(self.moves)
-        self.adamw(self.moves, list(map(into_bases, gradients, self.bases)))
-        steps = [
-            part
-            for move in map(out_of_bases, self.moves, self.bases)
-            for part in move.split([len(move) - 1, 1])
-        ]
-        share = min((taken + 1) / WARM_UP, 1)
+
+    def take(self, steps: list[Tensor]) -> None:
+        share = min(int(self.taken) / WARM_UP, 1)
         if self.weight_decay:
             torch._foreach_mul_(self.params, 1 - share * self.lr * self.weight_decay)
         torch._foreach_add_(self.params, steps, alpha=share)

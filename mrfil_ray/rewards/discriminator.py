@@ -10,6 +10,7 @@ from torch import Tensor
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.stores import ReplayBuffer
+from mrfil_ray.nets.graphs import Graphs
 from mrfil_ray.nets.metrics import Metrics, RunningMeans, UpdateMetrics
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
@@ -37,6 +38,7 @@ class DiscriminatorReward(Reward):
         sizes = [normaliser.obs_size + second, *settings.discriminator_hidden, 1]
         self.net = MLP(sizes, activation=torch.tanh)
         self.optimiser = AdamW(self.net.parameters(), settings.discriminator_lr)
+        self.graphs = Graphs()
         self.register_buffer("ending_rate", torch.tensor(0.0))
 
     def inputs(self, batch: Batch) -> Tensor:
@@ -58,7 +60,7 @@ class DiscriminatorReward(Reward):
     def update(self, replay: ReplayBuffer, new_steps: int) -> Metrics:
         means, size = RunningMeans(), self.settings.discriminator_batch_size
         for _ in range(math.ceil(new_steps * self.settings.discriminator_updates_per_step)):
-            means.add(**self.step(learner=replay.sample(size), expert=self.demos.sample(size)))
+            means.add(**self.graphs.run(self.step, replay.sample(size), self.demos.sample(size)))
         return means.take()
 
     def step(self, learner: Batch, expert: Batch) -> UpdateMetrics:

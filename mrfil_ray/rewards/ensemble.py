@@ -78,15 +78,16 @@ class EnsembleReward(Reward):
         known, unseen = self.sample_blocks(~held, SAMPLE), self.sample_blocks(held, 8000)
         discord = self.discord_loss(known.obs, unseen.obs[:SAMPLE])
 
-        def loss() -> Tensor:
-            batch, weight = self.sample_blocks(~held, 64), settings.ensemble_discord
+        def loss(batch: Batch) -> Tensor:
+            weight = settings.ensemble_discord
             predicted = self.predictions(self.demos.blurred(batch.obs), batch.action)
             error = (predicted - self.normaliser.change(batch)).square().mean()
             return error + weight * discord(batch) if weight else error
 
         self.models.requires_grad_(True)
         updates = settings.ensemble_updates or default_updates(len(self.demos))
-        minimise(loss, AdamW(self.models.parameters(), settings.ensemble_lr), updates)
+        optimiser = AdamW(self.models.parameters(), settings.ensemble_lr)
+        minimise(loss, lambda: self.sample_blocks(~held, 64), optimiser, updates)
         self.models.requires_grad_(False)
         if settings.balanced_variance:
             self.balance(self.demos.sample(SAMPLE))

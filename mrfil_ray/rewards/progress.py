@@ -42,10 +42,10 @@ class Progress(nn.Module):
         ahead = replace(episodes, next_observations=episodes.next_observations[later])
         demos = Demos(ahead, self.normaliser)
 
-        def loss() -> Tensor:
-            batch = demos.sample(128)
+        def loss(batch: Batch) -> Tensor:
             return F.smooth_l1_loss(self.field(demos.blurred(batch.obs)), self.move(batch) / moves)
 
         self.requires_grad_(True)
-        minimise(loss, AdamW(self.field.parameters(), 1e-2, 0.05), default_updates(len(demos)) // 2)
+        optimiser = AdamW(self.field.parameters(), 1e-2, 0.05)
+        minimise(loss, lambda: demos.sample(128), optimiser, default_updates(len(demos)) // 2)
         self.requires_grad_(False)

@@ -48,8 +48,10 @@ def distil(
     with torch.no_grad():
         log_std = actor(obs).log_std
 
-    def loss() -> Tensor:
-        rows = torch.randint(len(obs), (BATCH_SIZE,), device=obs.device)
+    def draw() -> Tensor:
+        return torch.randint(len(obs), (BATCH_SIZE,), device=obs.device)
+
+    def loss(rows: Tensor) -> Tensor:
         own = actor(obs[rows])
         error = (own.mode() - action[rows]).square().mean() / scale
         return error + 0.2 * (own.log_std - log_std[rows]).square().mean()
@@ -58,6 +60,6 @@ def distil(
     with torch.device(obs.device):
         optimiser = Soap(actor.parameters(), settings.bc_lr, max_size=settings.max_matrix_size)
     updates = settings.bc_updates or default_updates(len(obs))
-    last = minimise(loss, optimiser, updates, progress)
+    last = minimise(loss, draw, optimiser, updates, progress)
     agent.exported_actor.load_state_dict(actor.state_dict())
     return to_metrics(distillation_loss=last)

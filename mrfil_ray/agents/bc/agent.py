@@ -87,14 +87,14 @@ def cloning_optimiser(actor: Actor, settings: CloningSettings, rows: int) -> Ada
 def fit_clone(
     actor: Actor, expert: ExpertActions, settings: CloningSettings, progress: Progress
 ) -> Metrics:
-    def loss() -> Tensor:
-        spread = expert.normaliser.action_spread
-        return cloning_loss(actor, *expert.sample(BATCH_SIZE), spread, settings)
+    def loss(rows: tuple[Tensor, Tensor]) -> Tensor:
+        return cloning_loss(actor, *rows, expert.normaliser.action_spread, settings)
 
     rows = len(expert) * max((settings.chunk or 1) // 2, 1)  # A chunk holds more to learn.
     optimiser = cloning_optimiser(actor, settings, rows)
     updates = settings.bc_updates or default_updates(rows)
-    return to_metrics(bc_loss=minimise(loss, optimiser, updates, progress))
+    draw = partial(expert.sample, BATCH_SIZE)
+    return to_metrics(bc_loss=minimise(loss, draw, optimiser, updates, progress))
 
 
 class BC(Agent):

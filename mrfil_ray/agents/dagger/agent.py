@@ -41,14 +41,17 @@ class DAgger(BC):
         rows = len(expert) + len(self.labelled)
         demonstrated = min(BATCH_SIZE * len(expert) // rows, BATCH_SIZE // 2)
 
-        def loss() -> Tensor:
+        def draw() -> tuple[Tensor, Tensor]:
             batch = self.labelled.sample(BATCH_SIZE - demonstrated)
             obs, action = batch.obs, batch.action
             if demonstrated:
                 more_obs, more_action = expert.sample(demonstrated)
                 obs, action = torch.cat([obs, more_obs]), torch.cat([action, more_action])
-            spread = self.normaliser.action_spread
-            return cloning_loss(self.actor, obs, action, spread, settings)
+            return obs, action
 
-        last = minimise(loss, cloning_optimiser(self.actor, settings, rows), settings.refit_updates)
+        def loss(drawn: tuple[Tensor, Tensor]) -> Tensor:
+            return cloning_loss(self.actor, *drawn, self.normaliser.action_spread, settings)
+
+        optimiser = cloning_optimiser(self.actor, settings, rows)
+        last = minimise(loss, draw, optimiser, settings.refit_updates)
         return to_metrics(bc_loss=last) | {"expert_labels": len(self.labelled)}

@@ -46,7 +46,7 @@ class MobILE(SoftActorCritic):
         weights = 1 + (self.settings.terminal_weight - 1) * self.replay.get_buffer("terminal")[pool]
         picked = torch.multinomial(weights, count * MODEL_BATCH_SIZE, replacement=True)
         for rows in pool[picked].split(MODEL_BATCH_SIZE):
-            self.means.add(model_loss=self.models.update(self.replay.at(rows)))
+            self.means.add(model_loss=self.graphs.run(self.models.update, self.replay.at(rows)))
 
     def imagine(self, count: int) -> None:
         """One rollout in five starts from a demonstrated state. Each step keeps its bonus."""

@@ -81,7 +81,7 @@ class ExtendedMRFIL(PaperMRFIL):
         share = self.settings.model_demo_share
         sampler = Sampler({self.demos: share, self.replay: 1 - share})
         for batch in unbind(demos_last(sampler, count, self.settings.model_batch_size)):
-            self.means.add(model_loss=self.model.update(batch))
+            self.means.add(model_loss=self.graphs.run(self.model.update, batch))
 
     def cloning_targets(self, visited: Tensor) -> Iterator[CloningTarget]:
         """Past the expert's own reward, more of it only exploits the ensemble, so BC holds on."""

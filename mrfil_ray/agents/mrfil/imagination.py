@@ -21,6 +21,7 @@ from mrfil_ray.data.sampler import Sampler
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.compute import small_products
 from mrfil_ray.nets.critic import Critic
+from mrfil_ray.nets.graphs import on_host
 from mrfil_ray.nets.metrics import Metrics, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.predicted import PredictedReward
@@ -54,7 +55,7 @@ def rollout_targets(rollout: Rollout, final_value: Tensor) -> Targets:
     """The returns from three steps of each rollout."""
     steps = sorted({i * len(rollout.reward) // 3 for i in range(3)})
     targets = Targets(rollout.obs, rollout.action, rollout.returns(final_value), rollout.weights())
-    return mapped(lambda column: column[steps].flatten(0, 1), targets)
+    return mapped(lambda column: torch.cat([column[step] for step in steps]), targets)
 
 
 def critic_loss(critic: Critic, targets: Targets, input_noise: float) -> Tensor:
@@ -80,13 +81,14 @@ class ImaginationMRFIL(ExtendedMRFIL):
         self.starts.find_episode_starts()
         if self.predicted_reward is not None:
             for batch in unbind(Sampler({self.replay: 1}).batches(math.ceil(new_steps / 2), 128)):
-                self.means.add(task_reward_loss=self.predicted_reward.update(batch))
+                loss = self.graphs.run(self.predicted_reward.update, batch)
+                self.means.add(task_reward_loss=loss)
         return super().begin_round(new_steps)
 
     def make_updates(self, count: int) -> None:
         size = self.settings.batch_size
         for real in unbind(unflatten(self.real_targets(count * size), count, size)):
-            self.means.add(**self.imagine_and_update(real))
+            self.make_update(self.imagine_and_update, real)
 
     def update(self, backup: Backup, train_actor: bool = True) -> UpdateMetrics:
         """For MBSR, where one-step targets stand in for the real steps' returns."""
@@ -95,7 +97,7 @@ class ImaginationMRFIL(ExtendedMRFIL):
         return self.imagine_and_update(targets, train_actor)
 
     def imagine_and_update(self, known: Targets, train_actor: bool = True) -> UpdateMetrics:
-        settings, start, metrics = self.settings, self.starts.sample(), UpdateMetrics()
+        settings, start, metrics = self.settings, on_host(self.starts.sample), UpdateMetrics()
         train_actor = train_actor and self.actors_turn
         with torch.set_grad_enabled(train_actor), small_products() as large_products:
             observed = self.observed(start)
@@ -113,8 +115,8 @@ class ImaginationMRFIL(ExtendedMRFIL):
                 weight = settings.final_value_weight
                 value = rollout_value(rollout, self.exported_actor, self.target_critic, weight)
                 if self.demos.mixed and settings.tracking:
-                    error = self.tracker.error(rollout)
-                    value = value - settings.tracking * self.imitation_weight() * error
+                    tracking = on_host(lambda: settings.tracking * self.imitation_weight())
+                    value = value - tracking * self.tracker.error(rollout)
                 metrics = self.update_actor(observed, log_prob, value)
         targets = concatenate([rollout_targets(rollout, self.next_value(rollout.final_obs)), known])
         self.keep_ends(rollout)
@@ -149,8 +151,8 @@ class ImaginationMRFIL(ExtendedMRFIL):
         alive = rollout.discount.prod(0) > settings.gamma**settings.model_horizon / 2
         going_on = torch.zeros_like(reward)
         last = Batch(rollout.obs[-1], rollout.action[-1], rollout.final_obs, going_on, reward)
-        (rows,) = (alive & (reward > settings.lost_reward)).nonzero(as_tuple=True)
-        self.imagined.add(select(last, rows))
+        kept = alive & (reward > settings.lost_reward)
+        on_host(lambda: self.imagined.add(select(last, kept.nonzero()[:, 0])))
 
     @torch.no_grad()
     def real_targets(self, count: int) -> Targets:

@@ -64,7 +64,7 @@ class PaperMRFIL(SupervisedSAC):
             # The actor waits until the critic has something to say.
             train_actor = settings.mbsr_trains_actor and i > settings.mbsr_updates // 4
             batch = self.imagined.sample(settings.batch_size)
-            self.means.add(**self.update(self.backup(batch), train_actor))
+            self.make_update(self.update, self.backup(batch), train_actor)
         return self.means.take() | return_gap(
             self.exported_actor,
             self.model,

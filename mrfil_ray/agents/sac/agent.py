@@ -1,5 +1,7 @@
 import copy
 import math
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from mrfil_ray.data.sampler import Sampler
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.critic import Critic
+from mrfil_ray.nets.graphs import Graphs, on_host
 from mrfil_ray.nets.metrics import Metrics, RunningMeans, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import AdamW, polyak_update
@@ -69,7 +72,7 @@ class SoftActorCritic(Agent):
         self.critic_optimiser = AdamW(self.critic.parameters(), settings.critic_lr)
         self.alpha_optimiser = AdamW([self.log_alpha], settings.actor_lr)
         self.replay = ReplayBuffer(settings.replay_size, stride=settings.chunk or 1)
-        self.means = RunningMeans()
+        self.means, self.graphs = RunningMeans(), Graphs()
         self.register_buffer("updates", torch.tensor(0, device="cpu"))
 
     def remember(self, steps: Episodes) -> None:
@@ -94,7 +97,14 @@ class SoftActorCritic(Agent):
 
     def make_updates(self, count: int) -> None:
         for backup in unbind(self.backups(count)):
-            self.means.add(**self.update(backup))
+            self.make_update(self.update, backup)
+
+    def make_update(self, update: Callable[..., UpdateMetrics], *inputs: Any) -> None:
+        self.means.add(**self.graphs.run(update, *inputs, case=self.update_case()))
+
+    def update_case(self) -> Hashable:
+        """What an update's branches depend on."""
+        return self.actors_turn
 
     def backups(self, count: int) -> Backup:
         """The batches of `count` updates, as [count, batch_size, ...]."""
@@ -129,8 +139,11 @@ class SoftActorCritic(Agent):
         optimiser.step(loss)
         if self.actors_turn:
             polyak_update(self.target_params, optimiser.params, self.settings.target_rate)
-        self.updates += 1
+        on_host(self.count_update)
         return {"critic_loss": loss}
+
+    def count_update(self) -> None:
+        self.updates += 1
 
     def update_actor(self, obs: Tensor, log_prob: Tensor, value: Tensor) -> UpdateMetrics:
         alpha, entropy, optimiser = self.alpha, -log_prob.mean(), self.actor_optimiser

@@ -1,7 +1,7 @@
 """SAC with the MRFIL paper's supervised term (Equations 4 and 10)."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from mrfil_ray.agents.sac.settings import SupervisedSettings
 from mrfil_ray.data.episodes import Episodes, Source
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.graphs import on_host
 from mrfil_ray.nets.metrics import Metrics, Progress, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
 
@@ -73,11 +74,15 @@ class SupervisedSAC(SoftActorCritic):
             actor.load_state_dict(self.clone.state_dict())
         return metrics
 
+    def update_case(self) -> Hashable:
+        return super().update_case(), bool(self.corrections)
+
     def actor_penalty(self, obs: Tensor) -> tuple[Tensor | float, UpdateMetrics]:
         if not self.settings.tau:
             return super().actor_penalty(obs)
-        tau = self.settings.tau * self.imitation_weight()
-        targets = list(self.cloning_targets(obs))
+        tau, targets = on_host(
+            lambda: (self.settings.tau * self.imitation_weight(), list(self.cloning_targets(obs)))
+        )
         return supervised_term(self.actor, targets, tau, self.normaliser.action_spread)
 
     def imitation_weight(self) -> float:
