@@ -24,8 +24,14 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
     }
     if facts["success_rate"] is not None:
         lines["Succeeded"] = f"{facts['success_rate']:.0%} of those with an outcome"
-    if facts["observation_keys"]:
-        lines["Keys"] = ", ".join(f"{k} ({size})" for k, size in facts["observation_keys"].items())
+    for title, keys in (("Keys", facts["observation_keys"]), ("Action keys", facts["action_keys"])):
+        if keys:
+            lines[title] = ", ".join(f"{key} ({size})" for key, size in keys.items())
+    if facts["cameras"]:
+        lines["Cameras"] = f"\n{'':<14}".join(
+            "{}: {} x {} x {}, {:,} frames".format(name, *camera["shape"], camera["frames"])
+            for name, camera in facts["cameras"].items()
+        )
     table = Table("Column", "Name", "Min", "Max", "", box=None)
     for kind in ("observations", "actions"):
         if (ranges := facts[kind]) is None:
@@ -46,7 +52,8 @@ def show(out: Console, facts: dict[str, Any], env: str | None) -> None:
     for name, text in lines.items():
         out.print(f"{name:<14}{text}")
     out.print()
-    out.print(table)
+    if table.row_count:
+        out.print(table)
     for finding in facts["findings"]:
         if finding["level"] != "error":
             out.print(f"{finding['level'].capitalize()}: {finding['text']}")

@@ -68,14 +68,16 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
     found: dict[str, Any] = {k: v[kept] for k, v in per_episode.items() if v is not None}
     found |= last_actions(log, spans, incomplete, ends)
     found |= {f"{role[:-1]}_names": column_names(log, role) for role in VECTORS[:2]}
+    found |= {"layout": log.layout, "cameras": log.cameras} | frame_numbers(log, spans, ends)
+    found["action_layout"] = log.action_layout if data["actions"].shape[1] else {}
     if not paired:
         found["time"] = spans.of(step_numbers(steps, starts, count))
     actions, seen = spans.of(data.pop("actions")), data.pop("observations")
     following = spans.of(data.pop("next_observations")) if paired else spans.of(seen, 1)
     rewards = None if rewards is None else spans.of(rewards)
     return Demonstrations(
-        spans.of(seen), actions, following, terminals, timeouts, rewards, layout=log.layout, **found
-    )
+        spans.of(seen), actions, following, terminals, timeouts, rewards, **found
+    ).without_spare_frames()
 
 
 class Spans:
@@ -106,6 +108,18 @@ def step_numbers(steps: np.ndarray | None, starts: np.ndarray, count: int) -> np
     moves[starts] = 0
     moves[starts[1:]] = -np.add.reduceat(moves, starts, dtype=np.int32)[:-1]
     return np.cumsum(moves, out=moves)
+
+
+def frame_numbers(log: Log, spans: Spans, ends: np.ndarray) -> dict[str, np.ndarray]:
+    """A paired log holds most frames twice, and only the later row's copy is used."""
+    if not log.cameras:
+        return {}
+    frames = log.data["frames"]
+    if not log.paired:
+        return {"frames": spans.of(frames), "next_frames": spans.of(frames, 1)}
+    following, rows = log.data["next_frames"], np.setdiff1d(np.flatnonzero(log.continued()), ends)
+    following[rows] = frames[rows + 1]
+    return {"frames": spans.of(frames), "next_frames": spans.of(following)}
 
 
 def column_names(log: Log, role: str) -> tuple[str, ...]:
@@ -182,4 +196,5 @@ def last_actions(
         "last_observations": log.data["observations"][rows],
         "last_actions": actions[rows],
         "last_rows": spans.before(rows) - 1,
+        **({"last_frames": log.data["frames"][rows]} if log.cameras else {}),
     }

@@ -89,7 +89,7 @@ def unmarked_ends(log: Log, episode_length: int | None) -> np.ndarray:
     seen = log.data["observations"]
     ends = log.data["terminals"] == 1 if "terminals" in log.data else np.zeros(len(seen), bool)
     if log.paired:
-        broken = (log.data["next_observations"][:-1] != seen[1:]).any(1)
+        broken = ~log.continued()
         # Where most rows break off, the recording was thinned and breaks say nothing.
         ends[:-1] |= broken & (broken.sum() < len(broken) / 2)
         return ends

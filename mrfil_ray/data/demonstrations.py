@@ -10,12 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
+from mrfil_ray.data.frames import Frames, shared
 from mrfil_ray.data.values import same_length
 from mrfil_ray.errors import UserError
 
 ROWS = ("observations", "actions", "next_observations", "terminals", "timeouts", "rewards")
 PER_EPISODE = ("returns", "outcomes")
 LAST = ("last_observations", "last_actions", "last_rows")
+FRAMES = ("frames", "next_frames", "last_frames")
 
 
 class NoTransitions(UserError):
@@ -28,6 +30,7 @@ class Demonstrations:
 
     An episode's last row is marked in `terminals` if it terminated, and in `timeouts` if it was
     cut off or the recording doesn't say. `actions` has no columns where none were recorded.
+    `observations` holds only vectors, so it has none where there are only cameras.
     """
 
     observations: np.ndarray
@@ -39,7 +42,7 @@ class Demonstrations:
     returns: np.ndarray | None = None
     """Of each whole episode, rows that were left out included."""
     layout: dict[str, int] = field(default_factory=dict)
-    """The keys of Dict observations and their sizes, in column order."""
+    """The keys of Dict or Tuple observations and their sizes, in column order."""
     clean_spread: np.ndarray | None = None
     """Of each column without noise, where the recording was made under relative state noise."""
     time: np.ndarray | None = None
@@ -56,6 +59,14 @@ class Demonstrations:
     """A name for each column, or none at all."""
     notes: tuple[str, ...] = ()
     """What the reader did and left out, as sentences."""
+    action_layout: dict[str, int] = field(default_factory=dict)
+    """The keys of Dict or Tuple actions and their sizes, in column order."""
+    cameras: dict[str, Frames] = field(default_factory=dict)
+    """By their keys in the observations."""
+    frames: np.ndarray | None = None
+    next_frames: np.ndarray | None = None
+    last_frames: np.ndarray | None = None
+    """The frame number in each camera, for each row of the observations of the same name."""
 
     def __post_init__(self) -> None:
         count = len(self.observations)
@@ -68,8 +79,6 @@ class Demonstrations:
                 f"observations have {self.observations.shape[1]} columns, "
                 f"but next_observations have {self.next_observations.shape[1]}."
             )
-        if not self.observations.shape[1]:
-            raise UserError("The observations have no columns.")
         timeouts = self.timeouts & ~self.terminals
         timeouts[-1] = not self.terminals[-1]
         object.__setattr__(self, "timeouts", timeouts)
@@ -94,6 +103,18 @@ class Demonstrations:
                 same_length(name, getattr(self, name), len(self.last_rows))
             if (self.last_rows >= count).any():
                 raise UserError("last_rows names rows that are not there. Was it cut short?")
+        self.check_frames()
+
+    def check_frames(self) -> None:
+        sizes = [len(frames) for frames in self.cameras.values()]
+        rows = (self.observations, self.next_observations, self.last_rows)
+        for name, beside in zip(FRAMES, rows, strict=True):
+            if not sizes or beside is None:
+                object.__setattr__(self, name, None)
+            elif np.shape(numbers := getattr(self, name)) != (len(beside), len(sizes)):
+                raise UserError(f"{name} needs a frame number for each row and camera.")
+            elif ((numbers < 0) | (numbers >= sizes)).any():
+                raise UserError(f"{name} names frames that are not there. Was it cut short?")
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -160,6 +181,8 @@ class Demonstrations:
         if self.time is not None:
             return self.time
         gaps = (self.next_observations[:-1] != self.observations[1:]).any(1)
+        if self.frames is not None and self.next_frames is not None:
+            gaps |= (self.next_frames[:-1] != self.frames[1:]).any(1)
         elapsed = np.concatenate([[0], np.cumsum(1 + gaps)])
         return (elapsed - np.repeat(elapsed[self.starts], self.lengths)).astype(np.int32)
 
@@ -169,7 +192,7 @@ class Demonstrations:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of what can be learned from, whichever format it came in."""
+        """SHA-256 of what can be learned from, frames aside, whichever format it came in."""
         digest = hashlib.sha256()
         for name in ROWS[:5]:
             column = np.ascontiguousarray(getattr(self, name))
@@ -179,6 +202,30 @@ class Demonstrations:
 
     def columns(self) -> dict[str, np.ndarray]:
         return {name: column for name in ROWS if (column := getattr(self, name)) is not None}
+
+    def frame_numbers(self) -> dict[str, np.ndarray]:
+        return {name: numbers for name in FRAMES if (numbers := getattr(self, name)) is not None}
+
+    def with_cameras(self, names: Sequence[str]) -> Self:
+        """Only those cameras, in that order."""
+        if list(names) == (own := list(self.cameras)):
+            return self
+        at = [own.index(name) for name in names]
+        kept: dict[str, Any] = {k: v[:, at] for k, v in self.frame_numbers().items()}
+        return replace(self, cameras={name: self.cameras[name] for name in names}, **kept)
+
+    def without_spare_frames(self) -> Self:
+        """The cameras keep only the frames that some row has, which are numbered anew."""
+        if not self.cameras:
+            return self
+        cameras: dict[str, Frames] = {}
+        numbers: dict[str, Any] = {k: v.copy() for k, v in self.frame_numbers().items()}
+        for i, (name, frames) in enumerate(self.cameras.items()):
+            used = np.unique(np.concatenate([own[:, i] for own in numbers.values()]))
+            cameras[name] = frames.take(used)
+            for own in numbers.values():
+                own[:, i] = np.searchsorted(used, own[:, i])
+        return replace(self, cameras=cameras, **numbers)
 
     def sample(self, most: int = 100_000) -> np.ndarray | slice:
         """Rows to take statistics from: all of them, or a fixed random choice."""
@@ -203,11 +250,13 @@ class Demonstrations:
         for name in PER_EPISODE:
             if (values := getattr(self, name)) is not None:
                 kept[name] = values[counts > 0]
+        stays = rows[:0] if self.last_rows is None else rows[self.last_rows]
+        for name, numbers in self.frame_numbers().items():
+            kept[name] = numbers[stays if name == "last_frames" else rows]
         if self.last_rows is not None:
-            stays = rows[self.last_rows]
             kept |= {name: getattr(self, name)[stays] for name in LAST}
             kept["last_rows"] = np.cumsum(rows)[kept["last_rows"]] - 1
-        return replace(self, **kept)
+        return replace(self, **kept).without_spare_frames()
 
     def noting(self, *notes: str) -> Self:
         """With more notes. It shares the arrays, which are not validated again."""
@@ -222,6 +271,7 @@ class Demonstrations:
 
     @staticmethod
     def join(parts: Sequence["Demonstrations"]) -> "Demonstrations":
+        """With the cameras that they all have."""
         if len(parts) == 1:
             return parts[0]
         joined: dict[str, Any] = {
@@ -243,7 +293,19 @@ class Demonstrations:
         ]
         joined |= zip(LAST, map(np.concatenate, zip(*last, strict=True)), strict=False)
         joined = {"rewards": None, "returns": None} | joined
-        return replace(parts[0], **joined)
+        return replace(parts[0], **joined, **joined_cameras(parts))
+
+
+def joined_cameras(parts: Sequence[Demonstrations]) -> dict[str, Any]:
+    names, _ = shared([part.cameras for part in parts])
+    numbers: dict[str, list[np.ndarray]] = {}
+    before = np.zeros(len(names), np.int64)
+    for part in parts if names else ():
+        for key, own in part.with_cameras(names).frame_numbers().items():
+            numbers.setdefault(key, []).append(own + before)
+        before += [len(part.cameras[name]) for name in names]
+    cameras = {name: Frames.join([part.cameras[name] for part in parts]) for name in names}
+    return {"cameras": cameras} | {key: np.concatenate(own) for key, own in numbers.items()}
 
 
 def episode_sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:

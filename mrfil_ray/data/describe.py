@@ -30,6 +30,11 @@ def describe(demos: Demonstrations) -> dict[str, Any]:
         "lengths": span(demos.lengths),
         "thinned": not demos.consecutive,
         "observation_keys": demos.layout,
+        "action_keys": demos.action_layout,
+        "cameras": {
+            name: {"shape": list(frames.shape), "frames": len(frames)}
+            for name, frames in demos.cameras.items()
+        },
         "observation_names": demos.observation_names,
         "action_names": demos.action_names,
         "notes": demos.notes,

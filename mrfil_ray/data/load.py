@@ -1,8 +1,6 @@
 """Finds out what a source of demonstrations is, and hands it to its reader."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,10 +12,11 @@ from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
 from mrfil_ray.data.outcomes import without_failures
 from mrfil_ray.data.readers import PICKLE, natural, npz
 from mrfil_ray.data.readers.arrays import leaves
+from mrfil_ray.data.readers.cameras import common
 from mrfil_ray.data.readers.columns import UnknownColumn
 from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.reading import Reading
-from mrfil_ray.data.values import check_size
+from mrfil_ray.data.values import DAMAGE, check_size
 from mrfil_ray.errors import UserError
 from mrfil_ray.settings.parsing import validated
 from mrfil_ray.settings.run import DemoOptions
@@ -25,7 +24,6 @@ from mrfil_ray.settings.run import DemoOptions
 TEXT, HDF5, PARQUET = (".csv", ".tsv", ".txt"), (".hdf5", ".h5", ".hdf"), (".parquet", ".pq")
 PICKLES = (".pkl", ".pickle", ".p", ".pt", ".pth", ".joblib")
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, EOFError, RuntimeError)
 
 
 def load_demos(source: Any, options: DemoOptions | None = None, **more: Any) -> Demonstrations:
@@ -35,6 +33,8 @@ def load_demos(source: Any, options: DemoOptions | None = None, **more: Any) -> 
     """
     options = options or validated(DemoOptions, more)
     demos = source if isinstance(source, Demonstrations) else read(source, Reading(options))
+    if not demos.observations.shape[1] and not demos.cameras:
+        raise UserError(" ".join(["The observations have no columns and no camera.", *demos.notes]))
     if options.demo_episodes:
         demos = demos.first(options.demo_episodes)
     return demos.thinned(options.keep_one_in) if options.keep_one_in > 1 else demos
@@ -77,7 +77,7 @@ def blamed_on(path: Path) -> Iterator[None]:
     """Any failure to read becomes one message that starts with the file."""
     try:
         yield
-    except (*DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         for file in files(path, (*PARQUET, ".arrow", ".json")) if path.is_dir() else [path]:
             if is_lfs_pointer(file):
                 raise UserError(
@@ -177,7 +177,8 @@ def read_takes(folder: Path, paths: Sequence[Path], reading: Reading) -> Demonst
     reading.file = ""
     if not found:
         raise UserError(f"{folder}: It is empty: no file holds a whole transition.")
-    ordered = {name: found[name] for name in sorted(found, key=natural)}
+    cameras = common([demos.cameras for demos in found.values()], reading)
+    ordered = {name: found[name].with_cameras(cameras) for name in sorted(found, key=natural)}
     return Demonstrations.join(list(without_copies(ordered, reading)))
 
 

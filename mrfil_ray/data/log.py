@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from mrfil_ray.data.frames import Frames
+
 VECTORS = ("observations", "actions", "next_observations")
 FLAGS = ("done", "terminals", "timeouts")
 MARKS = ("success", "failure")
@@ -38,7 +40,10 @@ class Clock:
 @dataclass(frozen=True)
 class Log:
     data: dict[str, np.ndarray]
-    """By role: the VECTORS as float32 rows, and one value per row of rewards, FLAGS and MARKS."""
+    """By role: the VECTORS as float32 rows, and one value per row of rewards, FLAGS and MARKS.
+
+    With cameras, `frames` has each row's frame number in each, and `next_frames` if it is paired.
+    """
     names: dict[str, list[str]]
     """The source's name for each column of a role, or one name for all of them."""
     place: Place = "row {} (from 0)".format
@@ -46,6 +51,8 @@ class Log:
     """The number of the row's episode, counted in the order that they first appear."""
     clocks: list[Clock] = field(default_factory=list)
     layout: dict[str, int] = field(default_factory=dict)
+    action_layout: dict[str, int] = field(default_factory=dict)
+    cameras: dict[str, Frames] = field(default_factory=dict)
     grouped: bool = False
     """The format itself keeps episodes apart, so their boundaries are beyond doubt."""
     lost: np.ndarray | None = None
@@ -64,6 +71,19 @@ class Log:
     def paired(self) -> bool:
         """Each row holds its own next observation, so no order of rows can make a false step."""
         return "next_observations" in self.data
+
+    def continued(self) -> np.ndarray:
+        """Whether each paired row but the last has the next row's observation as its next one.
+
+        Frames are read only where nothing else tells.
+        """
+        seen, following = self.data["observations"], self.data["next_observations"]
+        same = np.asarray((following[:-1] == seen[1:]).all(1))
+        if not seen.shape[1] and not self.grouped:
+            for i, frames in enumerate(self.cameras.values()):
+                numbers = self.data["next_frames"][:-1, i], self.data["frames"][1:, i]
+                same &= np.equal(*map(frames.digests, numbers))
+        return same
 
     def origins(self) -> np.ndarray:
         return np.arange(len(self)) if self.source_rows is None else self.source_rows

@@ -144,8 +144,8 @@ def interleaved(episode: np.ndarray) -> bool:
 
 
 def alike(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Row by row. An empty cell is like any value."""
-    return np.asarray(~((one < other) | (one > other)).any(-1))
+    """Row by row. An empty cell is like any value, but rows that have only frames differ."""
+    return np.asarray(~((one < other) | (one > other)).any(-1) & bool(one.shape[-1]))
 
 
 def alternates(seen: np.ndarray, every: int) -> bool:

@@ -1,6 +1,8 @@
 """Arrays as recordings hold them, as numbers and flags, and the limits on their size."""
 
 import math
+import zipfile
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +11,13 @@ import numpy as np
 from mrfil_ray.errors import UserError
 
 MAX_BYTES = 16 * 2**30
+MAX_FRAME_BYTES = 64 * 2**20
 MAX_NESTING = 8
+DAMAGE = (
+    *(OSError, ValueError, KeyError, TypeError, IndexError, EOFError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error),
+)
+"""What libraries raise on a file that is not as it should be."""
 
 
 def declared_bytes(shape: Sequence[int], itemsize: int) -> int:
@@ -31,6 +39,14 @@ def check_nesting(name: str, depth: int) -> None:
         raise UserError(f"'{name}' is nested more than {MAX_NESTING} deep.")
 
 
+def not_frames(name: str, shape: Sequence[int]) -> UserError:
+    return UserError(
+        f"{name} has the shape {tuple(shape)}, but holds no camera's frames. Images must be "
+        "observations of type uint8 (0 to 255), as [step, height, width, channels]. Convert "
+        "floats from 0 to 1 with (255 * images).round().astype('uint8')."
+    )
+
+
 def numbers(name: str, values: Any) -> np.ndarray:
     """Float32 with one row per step."""
     try:
@@ -43,7 +59,7 @@ def numbers(name: str, values: Any) -> np.ndarray:
     if array.ndim == 0:
         raise UserError(f"{name} is a single value, not a row per step.")
     if array.ndim > 3:
-        raise UserError(f"{name} has the shape {array.shape}. Images are not supported.")
+        raise not_frames(name, array.shape)
     return array.reshape(len(array), math.prod(array.shape[1:]))
 
 

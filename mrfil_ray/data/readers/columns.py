@@ -47,6 +47,10 @@ class UnknownColumn(UserError):
     """A name given in `columns` that the source lacks."""
 
 
+class NoObservations(UserError):
+    """A source in which nothing has the name and shape of an observation."""
+
+
 def plain(name: object) -> str:
     """A column's name without its letter case, spacing, punctuation and unit."""
     return re.sub(r"[\W_]+", "_", re.sub(BRACKETED, "", str(name).casefold())).strip("_")
@@ -56,7 +60,13 @@ def group_of(name: str) -> str:
     """The role, if any, of the group that a nested key such as obs/arm is in."""
     top, _, key = name.partition("/")
     roles = (role for role, pattern in VECTORS.items() if key and re.fullmatch(pattern, plain(top)))
-    return next(roles, "") if not key.isdigit() else ""
+    return next(roles, "")
+
+
+def key_of(name: str, tuples: bool = True) -> str:
+    """A nested key's path within its group. Without `tuples`, obs/0 is only a numbered column."""
+    key = name.partition("/")[2] if group_of(name) else ""
+    return key if tuples or not key.isdigit() else ""
 
 
 def trust(name: str) -> Trust | None:
@@ -75,10 +85,14 @@ def roles(
     chosen: Mapping[Any, Sequence[str]],
     fits: Callable[[str, int], bool] = lambda role, i: True,
     dated: Callable[[int], bool] = lambda i: False,
+    *,
+    tuples: bool = False,
+    filmed: bool = False,
 ) -> Found:
     """`chosen` is the `columns` option. `fits` says whether a column's shape allows a role.
 
-    A column that is `dated` may be the clock, whatever its name.
+    A column that is `dated` may be the clock, whatever its name. `tuples` is as in `key_of`.
+    A source that is `filmed` has cameras elsewhere, and needs no observation columns.
     """
     plains = [plain(name) for name in names]
     found: Found = {
@@ -91,7 +105,8 @@ def roles(
         found |= following(found["observations"], names, free)
     for role in VECTORS:
         if role not in found:
-            found[role] = vector(role, names, {i: n for i, n in free.items() if fits(role, i)})
+            fitting = {i: name for i, name in free.items() if fits(role, i)}
+            found[role] = vector(role, names, fitting, tuples)
     for role, pattern in SINGLES.items():
         if role not in found:
             found[role] = matching(role, pattern, free, fits)
@@ -107,8 +122,8 @@ def roles(
         taken = {i for columns in found.values() for i in columns}
         clocks = (i for i in free if i not in taken and (trust(names[i]) is not None or dated(i)))
         found["time"] = [i for i in clocks if fits("time", i) and names.index(names[i]) == i]
-    if not found["observations"]:
-        raise UserError(
+    if not found["observations"] and not filmed:
+        raise NoObservations(
             f"No observation columns (observations, or obs_0, ...) among "
             f"{listed(names) or '(none)'}. {HOW_TO_MAP}"
         )
@@ -154,13 +169,14 @@ def following(chosen: list[int], names: Sequence[str], free: dict[int, str]) -> 
     return {"next_observations": []} if group_of(names[chosen[0]]) else {}
 
 
-def vector(role: str, names: Sequence[str], free: dict[int, str]) -> list[int]:
+def vector(role: str, names: Sequence[str], free: dict[int, str], tuples: bool) -> list[int]:
     """A role's columns in the order of their numbers, or a group's keys in the source's order."""
     numbered = rf"(?P<stem>{VECTORS[role]})(_?(?P<n>\d+){UNIT})?"
     families: dict[str, list[tuple[int, int]]] = {}
     for i, name in free.items():
-        if group_of(names[i]) == role:
-            families.setdefault(names[i].partition("/")[0] + "/", []).append((0, i))
+        if group_of(names[i]) == role and key_of(names[i], tuples):
+            top, part, *_ = names[i].split("/")
+            families.setdefault(f"{top}/", []).append((int(part) if part.isdecimal() else 0, i))
         elif match := re.fullmatch(numbered, name):
             families.setdefault(match["stem"], []).append((int(match["n"] or 0), i))
     if role == "observations":
@@ -190,9 +206,11 @@ def report(found: Found, names: Sequence[str], reading: Reading, known: Iterable
     reading.ignore(name for name in names if name not in used)
 
 
-def described(sources: Sequence[str], widths: Sequence[int]) -> tuple[list[str], dict[str, int]]:
+def described(
+    sources: Sequence[str], widths: Sequence[int], tuples: bool = False
+) -> tuple[list[str], dict[str, int]]:
     """A name for each column of a role, and the keys and sizes if they are a dictionary's."""
-    keys = [name.partition("/")[2] if group_of(name) else "" for name in sources]
+    keys = [key_of(name, tuples) for name in sources]
     if [plain(name) for name in sources] == list(LEROBOT):
         keys = list(LEROBOT.values())
     layout = dict(zip(keys, widths, strict=True)) if all(keys) else {}
@@ -200,3 +218,9 @@ def described(sources: Sequence[str], widths: Sequence[int]) -> tuple[list[str],
         return list(sources), {}
     sized = zip(layout or sources, widths, strict=True)
     return [name + f"[{i}]" * (size > 1) for name, size in sized for i in range(size)], layout
+
+
+def layouts(told: Mapping[str, tuple[list[str], dict[str, int]]]) -> dict[str, Any]:
+    """Those of a `Log`, from what is `described` of each role."""
+    fields = {"observations": "layout", "actions": "action_layout"}
+    return {field: told[role][1] for role, field in fields.items() if role in told}

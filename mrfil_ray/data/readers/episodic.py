@@ -19,6 +19,7 @@ from mrfil_ray.data.readers.arrays import (
     load,
     named_log,
 )
+from mrfil_ray.data.readers.cameras import cameras_of, with_cameras
 from mrfil_ray.data.readers.labels import as_marks, labelled
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.errors import UserError
@@ -27,7 +28,7 @@ from mrfil_ray.errors import UserError
 def from_episodes(episodes: Iterable[tuple[str, Arrays]], reading: Reading) -> Demonstrations:
     """Each comes with the name that a message should use, and has T or T + 1 observations."""
     parts: list[dict[Any, np.ndarray]] = []
-    names, found, first = [], {}, None
+    names, cameras, found, first = [], [], {}, None
     for name, arrays in episodes:
         try:
             if (keys := tuple(arrays)) not in found:
@@ -51,9 +52,12 @@ def from_episodes(episodes: Iterable[tuple[str, Arrays]], reading: Reading) -> D
             )
         parts.append(part)
         names.append(name)
+        cameras.append(cameras_of(arrays, sources, len(part["observations"]), reading))
     if first is None:
         raise NoTransitions("It is empty: no episode has a whole transition.")
-    return assemble(concatenated(parts, names, *first, reading), reading)
+    lengths = [len(part["observations"]) for part in parts]
+    log = concatenated(parts, names, lengths, *first, reading)
+    return assemble(with_cameras(log, cameras, lengths, reading), reading)
 
 
 def episode_rows(
@@ -64,7 +68,7 @@ def episode_rows(
     widths = {}
     for role in (*VECTORS, "rewards"):
         if role in sources:
-            values, widths[role] = joined(role, sources[role], arrays)
+            values, widths[role] = joined(role, sources, arrays)
             count = len(rows.get("observations", values))
             if len(values) == count - 1 and "next_observations" not in sources:
                 empty = np.full((1, *values.shape[1:]), np.nan if role == "actions" else 0, "f4")
@@ -100,11 +104,11 @@ def episode_rows(
 def concatenated(
     parts: list[dict[Any, np.ndarray]],
     names: list[str],
+    lengths: list[int],
     sources: Sources,
     widths: dict[str, list[int]],
     reading: Reading,
 ) -> Log:
-    lengths = [len(part["observations"]) for part in parts]
     data = {}
     for key in dict.fromkeys(key for part in parts for key in part):
         if key in MARKS or all(key in part for part in parts):

@@ -11,13 +11,16 @@ from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
 from mrfil_ray.data.episodes import Outcome
 from mrfil_ray.data.log import MARKS, Trust
 from mrfil_ray.data.readers.arrays import (
+    CAMERAS,
     Arrays,
     declared,
     find,
+    first_of,
     joined,
     load,
     named_log,
 )
+from mrfil_ray.data.readers.cameras import cameras_of, with_cameras
 from mrfil_ray.data.readers.episodic import from_episodes
 from mrfil_ray.data.readers.labels import LABELS, as_marks, labelled
 from mrfil_ray.data.readers.stacked import episodes_of, is_stacked
@@ -32,10 +35,15 @@ def from_arrays(arrays: Arrays, reading: Reading, known: Iterable[str] = ()) -> 
     """A row per step. `known` are keys that the caller has a use for."""
     sources = find(arrays, reading, known)
     check_size(declared(arrays, sources))
-    shapes = {role: arrays[names[0]].shape for role, names in sources.items()}
+    shapes = {role: arrays[first_of(role, sources)].shape for role in sources}
     if shapes["observations"][:1] == (0,):
         raise NoTransitions("It is empty: there are no steps.")
-    if is_stacked(shapes):
+    # Grey frames have the shape of stacked bytes, and only actions tell them apart.
+    if is_stacked(shapes) and (sources["observations"] or "actions" in sources):
+        for role, frames in CAMERAS.items():
+            if frames in sources:
+                sources[role] += sources.pop(frames)
+        check_size(declared(arrays, sources))
         own = {name: role for role, names in sources.items() for name in names}
         lengths = next((name for name in arrays if name in LENGTHS), "")
         reading.ignored.pop(lengths, None)
@@ -43,11 +51,12 @@ def from_arrays(arrays: Arrays, reading: Reading, known: Iterable[str] = ()) -> 
         episodes = episodes_of(loaded, sources, load(arrays[lengths]) if lengths else None, reading)
         return from_episodes(episodes, reading)
     data, widths = {}, {}
-    for role, names in sources.items():
-        if role not in LABELS:
-            data[role], widths[role] = joined(role, names, arrays)
-            same_length(names[0], data[role], len(data["observations"]))
+    for role in sources:
+        if role not in (*LABELS, *CAMERAS.values()):
+            data[role], widths[role] = joined(role, sources, arrays)
+            same_length(first_of(role, sources), data[role], len(data["observations"]))
     log = named_log(data, sources, widths)
+    log = with_cameras(log, [cameras_of(arrays, sources, len(log), reading)], [len(log)], reading)
     labels = {}
     for role in LABELS:
         for name in sources.get(role, []):

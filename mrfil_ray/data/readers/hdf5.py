@@ -28,7 +28,7 @@ from mrfil_ray.data.readers.columns import SINGLES, plain
 from mrfil_ray.data.readers.episodic import from_episodes
 from mrfil_ray.data.readers.npz import from_keys
 from mrfil_ray.data.reading import Reading, listed
-from mrfil_ray.data.values import check_nesting, check_size, declared_bytes
+from mrfil_ray.data.values import check_nesting, check_size, declared_bytes, not_frames
 from mrfil_ray.errors import UserError
 
 EPISODE = r"((?:data/|demos/|episodes/)?(?:[a-z]+[_-]?)?\d[^/]*)/(.+)"
@@ -104,7 +104,7 @@ class Contents:
 
     def read(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if len(shape) > 3:
-            raise UserError(f"{name} has the shape {shape}. Images are not supported.")
+            raise not_frames(name, shape)
         item = h5py.h5d.open(self.file.id, name.encode())
         if item.get_offset() is None:
             layout = item.get_create_plist()

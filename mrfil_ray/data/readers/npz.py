@@ -1,5 +1,6 @@
 """NumPy archives: ours and D4RL's, imitation's, and stable-baselines'."""
 
+import zipfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from mrfil_ray.data.demonstrations import LAST, Demonstrations, episode_sums
+from mrfil_ray.data.demonstrations import FRAMES, LAST, Demonstrations, episode_sums
+from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.readers import PICKLE
-from mrfil_ray.data.readers.arrays import Arrays, Unread, load, refusing
+from mrfil_ray.data.readers.arrays import Arrays, Unread, is_camera, load, refusing
 from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.readers.flat import from_arrays
+from mrfil_ray.data.readers.npz_frames import (
+    FOLDER,
+    header,
+    member_frames,
+    read_cameras,
+    write_cameras,
+)
 from mrfil_ray.data.readers.picking import read_and_pick
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import check_size, declared_bytes, single
@@ -25,33 +34,38 @@ FIELDS = {
     "step_numbers": ("time", np.int32),
     "clean_spread": ("clean_spread", float),
     **{name: (name, int if name == "last_rows" else np.float32) for name in LAST},
+    **{f"{name[:-1]}_numbers": (name, np.int64) for name in FRAMES},
 }
 """What our files add to D4RL's keys: each key's field of `Demonstrations`, and its type."""
-OURS = (*FIELDS, *NAMES, "observation_keys", "observation_sizes")
+LAYOUTS = {
+    "layout": ("observation_keys", "observation_sizes"),
+    "action_layout": ("action_keys", "action_sizes"),
+}
+OURS = (*FIELDS, *NAMES, *LAYOUTS["layout"], *LAYOUTS["action_layout"], "camera_names")
 
 
 def read(path: Path, reading: Reading) -> Demonstrations:
     with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
-        return from_keys(contents(file), reading)
+        return from_keys(contents(path.absolute(), file), reading)
 
 
-def contents(file: Any) -> Arrays:
+def contents(path: Path, file: Any) -> Arrays:
     arrays, size = {}, 0
     for member in file.zip.namelist():
         if member.endswith(".pkl"):
             raise UserError(PICKLE)
         with file.zip.open(member) as stream:
-            old = np.lib.format.read_magic(stream) == (1, 0)
-            header = (
-                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            )
             shape, _, dtype = header(stream)
-        check_size(size := size + declared_bytes(shape, dtype.itemsize))
-        key = member.removesuffix(".npy")
+        key, frames = member.removesuffix(".npy"), None
+        own = declared_bytes(shape, dtype.itemsize)
+        if is_camera(shape, dtype):
+            frames = Frames.lazy(f"{path}, {key}", shape, partial(member_frames, path, member))
+        elif len(shape) <= 3:  # Other images are never read.
+            check_size(size := size + own)
         arrays[key] = (
             refusing(shape, f"'{key}' is an array of objects, as ragged episodes make. {PICKLE}")
             if dtype.hasobject
-            else Unread(shape, partial(file.__getitem__, key), text=dtype.kind in "MU")
+            else Unread(shape, partial(file.__getitem__, key), own, dtype.kind in "MU", frames)
         )
     return arrays
 
@@ -65,20 +79,31 @@ def from_keys(arrays: Arrays, reading: Reading) -> Demonstrations:
         reading.take("timeouts", ["episode_starts"])
         return from_arrays({**arrays, "timeouts": ends}, reading)
     own = {key: load(arrays[key]) for key in OURS if key in arrays}
-    inner = [name for key in (*NAMES, "observation_keys") for name in own.get(key, [])]
-    return read_and_pick(lambda r: with_own(from_arrays(arrays, r, OURS), own), inner, reading)
+    naming = (*NAMES, "observation_keys", "action_keys", "camera_names")
+    inner = [name for key in naming for name in own.get(key, [])]
+    cameras = read_cameras([str(name) for name in own.get("camera_names", [])], arrays)
+    rest = {key: array for key, array in arrays.items() if not key.startswith(FOLDER)}
+    return read_and_pick(
+        lambda reading: with_own(from_arrays(rest, reading, OURS), own, cameras), inner, reading
+    )
 
 
-def with_own(demos: Demonstrations, own: dict[str, np.ndarray]) -> Demonstrations:
+def with_own(
+    demos: Demonstrations, own: dict[str, np.ndarray], cameras: dict[str, Frames]
+) -> Demonstrations:
     fields: dict[str, Any] = {
         field: own[key].astype(kind) for key, (field, kind) in FIELDS.items() if key in own
     }
     if demos.rewards is None:
         fields.pop("returns", None)
     fields |= {key: tuple(own[key].tolist()) for key in NAMES if key in own}
-    if "observation_keys" in own:
-        keys, sizes = own["observation_keys"].tolist(), own["observation_sizes"].tolist()
-        fields["layout"] = dict(zip(keys, sizes, strict=True))
+    for field, (keys, sizes) in LAYOUTS.items():
+        if keys in own:
+            fields[field] = dict(zip(own[keys].tolist(), own[sizes].tolist(), strict=True))
+    if cameras:
+        fields["cameras"] = cameras
+    else:  # Another tool's frame numbers say nothing of the cameras among its observations.
+        fields = {field: values for field, values in fields.items() if field not in FRAMES}
     return replace(demos, **fields) if fields else demos
 
 
@@ -95,7 +120,7 @@ def from_imitation(arrays: Arrays, reading: Reading) -> Demonstrations:
 
 
 def to_d4rl(demos: Demonstrations) -> dict[str, np.ndarray]:
-    """With our own keys only where they add something."""
+    """With our own keys only where they add something, and without the frames themselves."""
     arrays = demos.columns()
     for key, (field, _) in FIELDS.items():
         if (values := getattr(demos, field)) is not None:
@@ -109,9 +134,11 @@ def to_d4rl(demos: Demonstrations) -> dict[str, np.ndarray]:
     if demos.time is not None and (demos.time[demos.ends - 1] == demos.lengths - 1).all():
         del arrays["step_numbers"]
     arrays |= {key: np.array(names) for key in NAMES if (names := getattr(demos, key))}
-    if demos.layout:
-        arrays["observation_keys"] = np.array(list(demos.layout))
-        arrays["observation_sizes"] = np.array(list(demos.layout.values()))
+    for field, (keys, sizes) in LAYOUTS.items():
+        if layout := getattr(demos, field):
+            arrays[keys], arrays[sizes] = np.array(list(layout)), np.array(list(layout.values()))
+    if demos.cameras:
+        arrays["camera_names"] = np.array(list(demos.cameras))
     return arrays
 
 
@@ -123,6 +150,10 @@ def check_destination(path: Path) -> None:
 
 
 def write(demos: Demonstrations, path: Path) -> None:
-    arrays: dict[str, Any] = to_d4rl(demos)
-    with replacing(path) as file:
-        np.savez(file, **arrays)
+    """Only a file with frames is compressed, as vectors are then slower to read."""
+    packing = zipfile.ZIP_DEFLATED if demos.cameras else zipfile.ZIP_STORED
+    with replacing(path) as file, zipfile.ZipFile(file, "w", packing, compresslevel=1) as archive:
+        for key, array in to_d4rl(demos).items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+        write_cameras(demos.cameras, archive)

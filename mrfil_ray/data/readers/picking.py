@@ -12,19 +12,24 @@ from mrfil_ray.data.reading import Reading, listed
 
 
 def picked(demos: Demonstrations, chosen: Mapping[Any, Sequence[str]]) -> Demonstrations:
-    """Only the keys or columns that `chosen` names, in its order."""
+    """Only the cameras, keys or columns that `chosen` names, in its order."""
     for role, fields in {
         "observations": ("observations", "next_observations", "last_observations", "clean_spread"),
         "actions": ("actions", "last_actions"),
     }.items():
         if role not in chosen:
             continue
-        names = getattr(demos, f"{role[:-1]}_names")
-        layout = demos.layout if role == "observations" else {}
-        sizes = layout if layout.keys() >= set(chosen[role]) else dict.fromkeys(names, 1)
+        wanted, layout_field = chosen[role], "layout" if role == "observations" else "action_layout"
+        if role == "observations":
+            demos = demos.with_cameras(
+                [key for key in dict.fromkeys(wanted) if key in demos.cameras]
+            )
+            wanted = [name for name in wanted if name not in demos.cameras]
+        names, layout = getattr(demos, f"{role[:-1]}_names"), getattr(demos, layout_field)
+        sizes = layout if layout.keys() >= set(wanted) else dict.fromkeys(names, 1)
         keys, starts = list(sizes), np.cumsum([0, *sizes.values()])
         plains = [plain(key) for key in keys]
-        at = [i for name in chosen[role] if name.strip() for i in look_up(name, role, keys, plains)]
+        at = [i for name in wanted if name.strip() for i in look_up(name, role, keys, plains)]
         order = [column for i in at for column in range(starts[i], starts[i + 1])]
         changed: dict[str, Any] = {
             field: values.take(order, -1)
@@ -33,7 +38,7 @@ def picked(demos: Demonstrations, chosen: Mapping[Any, Sequence[str]]) -> Demons
         }
         changed[f"{role[:-1]}_names"] = tuple(names[i] for i in order if names)
         if layout:
-            changed["layout"] = {keys[i]: layout[keys[i]] for i in at} if sizes is layout else {}
+            changed[layout_field] = {keys[i]: sizes[keys[i]] for i in at if sizes is layout}
         demos = replace(demos, **changed)
     return demos
 

@@ -12,7 +12,7 @@ from mrfil_ray.data.boundaries import jumps
 from mrfil_ray.data.demonstrations import Demonstrations, NoTransitions
 from mrfil_ray.data.log import VECTORS, Log, Place
 from mrfil_ray.data.readers.cells import holds_dates, parse
-from mrfil_ray.data.readers.columns import Found, described, report, roles
+from mrfil_ray.data.readers.columns import Found, described, layouts, report, roles
 from mrfil_ray.data.readers.labels import LABELS, labelled
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import single
@@ -85,7 +85,7 @@ def gather(
     labels: dict[tuple[str, str], list[np.ndarray]] = {}
     done = 0
     for batch in batches:
-        rows = slice(done, done := done + len(batch[found["observations"][0]]))
+        rows = slice(done, done := done + len(next(iter(batch.values()))))
         where = partial(lambda start, row: place(start + row), rows.start)
         for role, columns in found.items():
             if role in LABELS:
@@ -104,7 +104,8 @@ def gather(
             with np.errstate(over="ignore"):
                 data[role][rows] = parts[0] if len(parts) == 1 else np.hstack(parts)
     told = {role: described([names[i] for i in found[role]], widths[role]) for role in data}
+    data.setdefault("observations", np.zeros((count, 0), np.float32))
     data = {role: v if role in VECTORS else single(role, v) for role, v in data.items()}
     log = Log(data, {role: own for role, (own, _) in told.items()}, place)
     joined = {key: np.concatenate(parts) for key, parts in labels.items()}
-    return labelled(replace(log, layout=told["observations"][1]), joined, reading, decimal)
+    return labelled(replace(log, **layouts(told)), joined, reading, decimal)
