@@ -1,15 +1,23 @@
 """Cameras, and actions and observations of several parts. Each frame shows its own number."""
 
+import io
 import json
 import pickle
 import tracemalloc
 from dataclasses import replace
 
+import h5py
+import imageio_ffmpeg
+import minari
 import numpy as np
+import pandas as pd
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from helpers import mrfil
+from minari.data_collector import EpisodeBuffer
+from PIL import Image
 
-from mrfil_ray.data import Demonstrations, load_demos
+from mrfil_ray.data import Demonstrations, load_demos, values
 from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.readers import npz, npz_frames
 from mrfil_ray.errors import UserError
@@ -212,3 +220,157 @@ def test_parts_of_actions_and_observations_are_joined(tmp_path):
 def test_a_tuple_of_rows_has_no_parts():
     demos = load_demos([{"observations": tuple(np.ones((6, 2))), "actions": np.arange(5)}])
     assert (demos.observations.shape, demos.layout, demos.action_layout) == ((5, 2), {}, {})
+
+
+@pytest.mark.parametrize("keys", [("arm", "eye"), ("eye",)])
+def test_robomimic_frames_are_held_once(keys, tmp_path, monkeypatch):
+    monkeypatch.setattr(values, "MAX_BYTES", 1000)
+    with h5py.File(tmp_path / "d.hdf5", "w") as file:
+        for i, steps in enumerate(STEPS):
+            file[f"data/demo_{i}/actions"] = column(steps[1:])
+            for group, own in (("obs", steps[:-1]), ("next_obs", steps[1:])):
+                for key in keys:
+                    data = film(own) if key == "eye" else column(own)
+                    file.create_dataset(
+                        f"data/demo_{i}/{group}/{key}", data=data, compression="gzip"
+                    )
+    assert_filmed(load_demos(tmp_path / "d.hdf5"))
+    assert_filmed(load_demos(tmp_path / "d.hdf5", keep_one_in=3), [2, 11, 20, 23])
+    assert_filmed(load_demos(tmp_path / "d.hdf5", columns={"observations": ["eye"]}))
+
+
+@pytest.fixture(params=["hdf5", "arrow", "parquet"])
+def by_minari(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+
+    def write(episodes, observation_space, action_space=None, **options):
+        buffers = []
+        for i, (episode, steps) in enumerate(zip(episodes, STEPS, strict=True)):
+            flags = [False] * (len(steps) - 1)
+            ends = {"terminations": flags, "truncations": [*flags[1:], True]}
+            buffers.append(EpisodeBuffer(id=i, rewards=[0.0] * len(flags), **episode, **ends))
+        minari.create_dataset_from_buffers(
+            "toy/eye-v0",
+            buffers,
+            observation_space=observation_space,
+            action_space=action_space or Box(0, 99, (1,)),
+            data_format=request.param,
+            **options,
+        )
+        return load_demos("toy/eye-v0")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("shape", "jpeg"), [(SHAPE, True), (SHAPE[:2], True), (SHAPE, False), ((3, 32, 48), True)]
+)
+def test_minari_frames_are_read_raw_or_from_jpeg(by_minari, shape, jpeg):
+    source = episodes(lambda steps: film(steps, shape))
+    demos = by_minari(source, Box(0, 255, shape, np.uint8), jpeg_encoding=jpeg)
+    assert_filmed(demos)
+    assert demos.observations.shape == (9, 0)
+    assert demos.cameras["observation"].shape == (32, 48, 3 if len(shape) == 3 else 1)
+
+
+def test_minari_jpegs_of_one_length_are_no_columns(by_minari):
+    def observe(steps):
+        depth = np.ones((len(steps), 32, 32), np.float32)
+        return {"arm": column(steps), "depth": depth, "eye": film([steps[0]] * len(steps))}
+
+    eye, depth = Box(0, 255, SHAPE, np.uint8), Box(0, 1, (32, 32))
+    demos = by_minari(episodes(observe), Dict(arm=Box(0, 99, (1,)), depth=depth, eye=eye))
+    assert (demos.layout, list(demos.cameras)) == ({"arm": 1}, ["eye"])
+    assert shown(demos) == [0, 0, 0, 10, 10, 20, 20, 20, 20]
+
+
+def test_minari_tuples_have_numbered_parts(by_minari):
+    source = episodes(lambda steps: (np.array(steps), film(steps), column(steps)))
+    for episode, steps in zip(source, STEPS, strict=True):
+        episode["actions"] = (np.array(steps[1:]), np.ones((len(steps) - 1, 2), np.int8))
+    seen = Tuple([Discrete(30), Box(0, 255, SHAPE, np.uint8), Box(0, 99, (1,))])
+    demos = by_minari(source, seen, Tuple([Discrete(30), MultiBinary(2)]))
+    assert_filmed(demos)
+    assert (demos.layout, list(demos.cameras)) == ({"0": 1, "2": 1}, ["1"])
+    assert (demos.action_layout, demos.actions[1].tolist()) == ({"0": 1, "1": 2}, [2, 1, 1])
+
+
+def write_video(path, steps):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    video = imageio_ffmpeg.write_frames(path, SHAPE[1::-1], fps=30, quality=9)
+    for frame in (None, *film(steps)):
+        video.send(frame)
+    video.close()
+
+
+def png(frame):
+    Image.fromarray(frame).save(buffer := io.BytesIO(), "PNG")
+    return {"bytes": buffer.getvalue(), "path": None}
+
+
+def lerobot(folder, kind, state=True):
+    key, steps = "observation.images.top", np.concatenate(STEPS)
+    rows = pd.DataFrame({"episode_index": steps // 10, "frame_index": steps % 10})
+    rows["action"] = list(column(steps) + 1)
+    features = {key: {"dtype": "image" if kind == "images" else "video", "shape": SHAPE}}
+    if state:
+        rows["observation.state"] = list(column(steps))
+        features["observation.state"] = {"dtype": "float32", "names": ["elbow"]}
+    info = {"fps": 30, "chunks_size": 2, "features": features}
+    for name in ("data/chunk-000", "meta/episodes/chunk-000"):
+        (folder / name).mkdir(parents=True)
+    if kind == "images":
+        rows[key] = [png(frame) for frame in film(steps)]
+    elif kind == "v2":
+        info["video_path"] = (
+            "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+        )
+        for i, own in enumerate(STEPS):
+            write_video(folder / f"videos/chunk-00{i // 2}/{key}/episode_00000{i}.mp4", own)
+    else:
+        info["video_path"] = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+        for i, own in enumerate([STEPS[0] + STEPS[1], STEPS[2]]):
+            write_video(folder / f"videos/{key}/chunk-000/file-00{i}.mp4", own)
+        places = {"chunk_index": 0, "file_index": [0, 0, 1], "from_timestamp": [0, 4 / 30, 0]}
+        places = pd.DataFrame(places).add_prefix(f"videos/{key}/").assign(episode_index=range(3))
+        places.to_parquet(folder / "meta/episodes/chunk-000/file-000.parquet")
+    (folder / "meta/info.json").write_text(json.dumps(info))
+    for i, part in enumerate([rows[:7], rows[7:]]):
+        part.to_parquet(folder / f"data/chunk-000/file-00{i}.parquet", row_group_size=2)
+    return folder
+
+
+@pytest.mark.parametrize(("kind", "state"), [("v2", True), ("v3", False), ("images", True)])
+def test_lerobot_frames_come_from_videos_or_the_table(kind, state, tmp_path):
+    demos = load_demos(lerobot(tmp_path, kind, state))
+    assert_filmed(demos)
+    assert (list(demos.cameras), demos.observations.shape) == (["pixels/top"], (9, state))
+    assert shown(demos, "last_frames") == [3, 12, 24]
+    read = demos.cameras["pixels/top"].read(np.array([5, 6, 8, 11]))
+    assert [round(frame.mean() / 8) - 1 for frame in read] == [11, 12, 21, 24]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "columns", "cameras"),
+    [
+        ("elbow", 1, 0),
+        ("observation.state", 1, 0),
+        ("pixels/top", 0, 1),
+        ("elbow,observation.images.top", 1, 1),
+        ("observation.state,observation.images.top", 1, 1),
+    ],
+)
+def test_columns_pick_lerobots_cameras(chosen, columns, cameras, tmp_path):
+    demos = load_demos(lerobot(tmp_path, "images"), columns={"observations": chosen.split(",")})
+    assert (demos.observations.shape[1], len(demos.cameras)) == (columns, cameras)
+
+
+def test_a_bad_video_matters_only_when_it_is_read(tmp_path):
+    missing, damaged, short = sorted(lerobot(tmp_path, "v2").rglob("*.mp4"))
+    missing.unlink()
+    damaged.write_bytes(damaged.read_bytes()[:500])
+    write_video(short, STEPS[2][:3])
+    frames = load_demos(tmp_path).cameras["pixels/top"]
+    for number, message in ((0, "0.mp4: .* missing"), (4, "1.mp4: .* damaged"), (11, "fewer")):
+        with pytest.raises(UserError, match=message):
+            list(frames.read(np.array([number])))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -133,21 +132,21 @@ def files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def read_folder(folder: Path, reading: Reading) -> Demonstrations:
-    from mrfil_ray.data.readers import arrow
+    from mrfil_ray.data.readers import arrow, lerobot, minari_arrow
 
     for data in (folder / "data", folder):
         if (data / "main_data.hdf5").exists():
             return read_path(data / "main_data.hdf5", reading)
         if (data / "metadata.json").exists() and (data / "0").is_dir():
             with blamed_on(data):
-                return arrow.read_minari(data, reading)
+                return minari_arrow.read(data, reading)
     with blamed_on(folder):
         if (folder / "state.json").exists() and (parts := files(folder, [".arrow"])):
             return arrow.read_imitation(parts, reading)
-        lerobot = (folder / "meta" / "info.json").exists()
-        parts = files(folder / "data" if lerobot else folder, PARQUET)
-        if parts and lerobot:
-            return arrow.read_lerobot(folder, parts, reading)
+        has_meta = (folder / "meta" / "info.json").exists()
+        parts = files(folder / "data" if has_meta else folder, PARQUET)
+        if parts and has_meta:
+            return lerobot.read(folder, parts, reading)
         if parts and arrow.from_rllib(parts[0]):
             return arrow.read_parquet(parts, reading)
         paths = files(folder, (".npz", ".csv", ".tsv", *HDF5, *PARQUET))
@@ -189,8 +188,7 @@ def read_take(path: Path, reading: Reading, mixed: bool) -> Demonstrations:
         if not mixed or path.suffix.lower() != ".npz":
             raise
         # `columns` is meant for the takes, and their copy has its columns chosen already.
-        options = reading.options.model_copy(update={"columns": {}})
-        return read_path(path, replace(reading, options=options))
+        return read_path(path, reading.choosing({}))
 
 
 def sizes(demos: Demonstrations) -> str:

@@ -1,7 +1,8 @@
 """The account of a reading: what was taken as what, and what was left out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from mrfil_ray.data.wording import listed
 from mrfil_ray.settings import DemoOptions
@@ -20,6 +21,10 @@ class Reading:
     counts: dict[str, tuple[int, str]] = field(default_factory=dict)
     masked: bool = False
     """Whether a reader has used the `mask` option."""
+
+    def choosing(self, columns: dict[Any, Any]) -> Self:
+        """With another `columns` option. The copy shares the account."""
+        return replace(self, options=self.options.model_copy(update={"columns": columns}))
 
     def take(self, role: str, names: Sequence[str]) -> None:
         self.taken.setdefault(role, listed(names))

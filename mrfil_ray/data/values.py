@@ -49,6 +49,8 @@ def not_frames(name: str, shape: Sequence[int]) -> UserError:
 
 def numbers(name: str, values: Any) -> np.ndarray:
     """Float32 with one row per step."""
+    if getattr(values, "ndim", 0) > 3:  # Before it is copied.
+        raise not_frames(name, values.shape)
     try:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers")

@@ -54,7 +54,7 @@ class Unread:
 
 def is_camera(shape: Sequence[int], dtype: Any) -> bool:
     framed = len(shape) == 4 or (len(shape) == 3 and min(shape[1:]) >= SMALLEST_GREY)
-    return framed and dtype == np.uint8 and all(shape[1:])
+    return framed and str(dtype) == "uint8" and all(shape[1:])
 
 
 def is_image(shape: Sequence[int]) -> bool:
@@ -114,7 +114,7 @@ def leaves(
     """Nested dictionaries and tuples as `Arrays`, in their own order."""
     check_nesting(path, depth)
     found: dict[str, Any] = {}
-    rows = (v for v in values.values() if isinstance(v, list) or getattr(v, "ndim", 0))
+    rows = (v for v in values.values() if isinstance(v, list) or getattr(v, "ndim", 0) > 0)
     lengths = lengths if depth else [len(value) for value in rows]
     for key, value in values.items():
         if has_parts(value, lengths):
@@ -197,9 +197,6 @@ def joined(role: str, sources: Sources, arrays: Arrays) -> tuple[np.ndarray, lis
     """A role's arrays side by side, and their widths."""
     if not (names := sources[role]):
         return np.zeros((arrays[first_of(role, sources)].shape[0], 0), np.float32), []
-    for name in names:
-        if len(shape := arrays[name].shape) > 3:
-            raise not_frames(name, shape)
     values = [load(arrays[name]) for name in names]
     if role in FLAGS and values[0].dtype == bool and values[0].ndim:
         return single(names[0], values[0]), [1]

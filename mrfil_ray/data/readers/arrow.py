@@ -1,9 +1,6 @@
-"""Arrow and Parquet: plain tables, LeRobot, Minari, and imitation's and RLlib's folders."""
+"""Arrow and Parquet: plain tables, and imitation's and RLlib's folders."""
 
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
@@ -16,12 +13,12 @@ import pyarrow.parquet as pq
 
 from mrfil_ray.data.assemble import assemble
 from mrfil_ray.data.demonstrations import Demonstrations
-from mrfil_ray.data.readers import natural, rllib, table
-from mrfil_ray.data.readers.arrays import Arrays, Unread, sorted_keys
+from mrfil_ray.data.log import Log
+from mrfil_ray.data.readers import rllib, table
+from mrfil_ray.data.readers.arrow_frames import Column
 from mrfil_ray.data.readers.cells import holds_dates
 from mrfil_ray.data.readers.columns import roles
 from mrfil_ray.data.readers.episodic import from_episodes, numbered
-from mrfil_ray.data.readers.picking import read_and_pick
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import check_nesting, check_size
 from mrfil_ray.errors import UserError
@@ -67,25 +64,44 @@ def column_at(rows: pa.Table | pa.RecordBatch, path: tuple[str, ...]) -> np.ndar
     return values(pc.struct_field(column, list(path[1:])) if path[1:] else column)
 
 
-def declared(file: pq.ParquetFile) -> int:
+def declared(file: pq.ParquetFile, images: Collection[Column] = ()) -> int:
     """Counted in values too, since constant columns take no room until they are decoded."""
     groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
     chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
+    unread = tuple(".".join((*column, "")) for column in images)
+    chunks = [chunk for chunk in chunks if not f"{chunk.path_in_schema}.".startswith(unread)]
     return sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
 
 
 def read_parquet(paths: Sequence[Path], reading: Reading) -> Demonstrations:
     """Files that are parts of one table, across which an episode may run."""
-    check_size(sum(declared(pq.ParquetFile(path)) for path in paths))
-    schema = pq.read_schema(paths[0])
-    if schema.names == ["item"]:
+    if pq.read_schema(paths[0]).names == ["item"]:
+        check_total(paths)
         return rllib.from_items((pq.read_table(path)["item"] for path in paths), reading)
+    return assemble(parquet_log(paths, reading), reading)
+
+
+def check_total(paths: Sequence[Path], images: Collection[Column] = ()) -> None:
+    check_size(sum(declared(pq.ParquetFile(path), images) for path in paths))
+
+
+def parquet_log(
+    paths: Sequence[Path], reading: Reading, images: Collection[Column] = (), filmed: bool = False
+) -> Log:
+    """`images` are columns that are left to the caller. `filmed` says that it has cameras."""
+    check_total(paths, images)
+    schema = pq.read_schema(paths[0])
     if {"eps_id", "obs"} <= set(schema.names):
         paths = written_once(paths, reading)
-    columns = list(paths_of(schema))
+    columns = [column for column in paths_of(schema) if column[:1] not in images]
     names = ["/".join(path) for path in columns]
     fields = [schema.field(path[0]) for path in columns]
-    found = roles(names, reading.options.columns, dated=lambda i: has_dates(paths[0], fields[i]))
+    found = roles(
+        names,
+        reading.options.columns,
+        dated=lambda i: has_dates(paths[0], fields[i]),
+        filmed=filmed,
+    )
     wanted = table.in_use(found)
 
     def batches() -> Iterator[table.Batch]:
@@ -95,7 +111,7 @@ def read_parquet(paths: Sequence[Path], reading: Reading) -> Demonstrations:
                 yield {i: column_at(batch, columns[i]) for i in wanted}
 
     count = sum(pq.read_metadata(path).num_rows for path in paths)
-    return assemble(table.gather(found, names, count, batches(), reading), reading)
+    return table.gather(found, names, count, batches(), reading)
 
 
 def has_dates(path: Path, field: pa.Field) -> bool:
@@ -118,56 +134,6 @@ def written_once(paths: Sequence[Path], reading: Reading) -> list[Path]:
         else:
             kept += own
     return kept + writes[-1]
-
-
-def read_lerobot(folder: Path, paths: Sequence[Path], reading: Reading) -> Demonstrations:
-    """Its meta/info.json may name the numbers in each vector."""
-    features = json.loads((folder / "meta" / "info.json").read_bytes()).get("features", {})
-    names = {}
-    for field, key in (("observation_names", "observation.state"), ("action_names", "action")):
-        given = features.get(key, {}).get("names") or []
-        groups = given.values() if isinstance(given, dict) else [given]
-        names[field] = tuple(str(n) for own in groups if isinstance(own, list) for n in own)
-
-    def read(reading: Reading) -> Demonstrations:
-        demos = read_parquet(paths, reading)
-        known: dict[str, Any] = {}
-        for field, own in names.items():
-            role = field.replace("_names", "s")
-            size = getattr(demos, role).shape[1]
-            if role == "observations":
-                size = demos.layout.get("agent_pos", size)
-            if role not in reading.options.columns and len(set(own)) == size:
-                known[field] = own + getattr(demos, field)[size:]
-        return replace(demos, **known)
-
-    return read_and_pick(read, [name for own in names.values() for name in own], reading)
-
-
-def read_minari(folder: Path, reading: Reading) -> Demonstrations:
-    """A folder per episode. All columns but the observations and infos end in a row of padding."""
-
-    def episodes() -> Iterator[tuple[str, Arrays]]:
-        size = 0
-        for part in sorted((p for p in folder.iterdir() if p.name.isdigit()), key=natural):
-            tables = []
-            for path in sorted(part.glob("part-*"), key=natural):
-                if path.suffix == ".parquet":
-                    file = pq.ParquetFile(path)
-                    check_size(size := size + declared(file))
-                    tables.append(file.read(use_threads=False))
-                else:
-                    check_size(size := size + path.stat().st_size)
-                    tables.append(pa.ipc.open_file(path).read_all())
-            if not tables:
-                raise UserError(f"episode {part.name} has no data file. Was it cut short?")
-            whole, arrays = pa.concat_tables(tables), {}
-            for column in paths_of(whole.schema):
-                rows = whole if column[0] in ("observations", "infos") else whole[:-1]
-                arrays["/".join(column)] = Unread((len(rows),), partial(column_at, rows, column))
-            yield f"episode {part.name}", sorted_keys(arrays)
-
-    return from_episodes(episodes(), reading)
 
 
 def read_imitation(paths: Sequence[Path], reading: Reading) -> Demonstrations:

@@ -20,12 +20,14 @@ from mrfil_ray.data.readers.arrays import (
     Unread,
     declared,
     find,
+    is_camera,
     load,
     refusing,
     sorted_keys,
 )
 from mrfil_ray.data.readers.columns import SINGLES, plain
 from mrfil_ray.data.readers.episodic import from_episodes
+from mrfil_ray.data.readers.hdf5_frames import is_elsewhere, pictures, raw_frames
 from mrfil_ray.data.readers.npz import from_keys
 from mrfil_ray.data.reading import Reading, listed
 from mrfil_ray.data.values import check_nesting, check_size, declared_bytes, not_frames
@@ -41,7 +43,7 @@ class Contents:
     """Every array of a file by its path, and the attributes that say how an episode went."""
 
     def __init__(self, file: h5py.File, wanted: set[str]) -> None:
-        self.file, self.wanted = file, wanted
+        self.file, self.wanted, self.path = file, wanted, Path(file.filename).absolute()
         self.arrays: dict[str, Unread] = {}
         self.addresses: set[int] = set()
         self.repeats = 0
@@ -73,14 +75,17 @@ class Contents:
             elif isinstance(item, h5py.h5g.GroupID):
                 self.walk(item, f"{name}/", depth + 1)
             elif isinstance(item, h5py.h5d.DatasetID) and (shape := item.shape) is not None:
-                dtype = item.dtype
-                size = declared_bytes(shape, dtype.itemsize)
-                text = dtype.kind in "SO" and h5py.check_string_dtype(dtype) is not None
-                self.arrays[name] = Unread(
-                    shape, partial(self.read, name, shape, dtype), size, text
-                )
+                self.arrays[name] = self.unread(name, item, shape, item.dtype)
         if depth <= 2:
             h5py.h5a.iterate(group, partial(self.attribute, path))
+
+    def unread(self, name: str, item: Any, shape: tuple[int, ...], dtype: np.dtype) -> Unread:
+        if dtype.kind in "uO" and (encoded := pictures(self.path, name, item, shape, dtype)):
+            return encoded
+        size = declared_bytes(shape, dtype.itemsize)
+        text = dtype.kind in "SO" and h5py.check_string_dtype(dtype) is not None
+        frames = raw_frames(self.path, name, shape) if is_camera(shape, dtype) else None
+        return Unread(shape, partial(self.read, name, shape, dtype), size, text, frames)
 
     def count(self, address: int | None) -> None:
         if address is not None and address not in self.addresses:
@@ -106,10 +111,8 @@ class Contents:
         if len(shape) > 3:
             raise not_frames(name, shape)
         item = h5py.h5d.open(self.file.id, name.encode())
-        if item.get_offset() is None:
-            layout = item.get_create_plist()
-            if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
-                return elsewhere(name, "stored in").read()
+        if is_elsewhere(item):
+            return elsewhere(name, "stored in").read()
         if dtype.kind not in "biuf":
             return as_text(np.asarray(h5py.Dataset(item)[()]))
         values = np.empty(shape, dtype)
@@ -183,8 +186,11 @@ def prepared(
                     f"'{label}' has no obs, but only the simulator's {simulator}. Extract "
                     "observations with robomimic, or replay it with ManiSkill, first."
                 )
-        minari = "terminations" in arrays and name.startswith("episode_")
-        yield label, sorted_keys(arrays) if minari else arrays
+        if "terminations" in arrays and name.startswith("episode_"):
+            # Minari calls a tuple's parts _index_0, _index_1, and so on.
+            yield label, sorted_keys({k.replace("/_index_", "/"): v for k, v in arrays.items()})
+        else:
+            yield label, arrays
 
 
 def masked(names: list[str], others: dict[str, Unread], reading: Reading) -> list[str]:

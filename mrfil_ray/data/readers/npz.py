@@ -11,7 +11,7 @@ import numpy as np
 from mrfil_ray.data.demonstrations import FRAMES, LAST, Demonstrations, episode_sums
 from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.readers import PICKLE
-from mrfil_ray.data.readers.arrays import Arrays, Unread, is_camera, load, refusing
+from mrfil_ray.data.readers.arrays import Arrays, Unread, image, is_camera, load, refusing
 from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.readers.flat import from_arrays
 from mrfil_ray.data.readers.npz_frames import (
@@ -60,7 +60,10 @@ def contents(path: Path, file: Any) -> Arrays:
         own = declared_bytes(shape, dtype.itemsize)
         if is_camera(shape, dtype):
             frames = Frames.lazy(f"{path}, {key}", shape, partial(member_frames, path, member))
-        elif len(shape) <= 3:  # Other images are never read.
+        if len(shape) > 3 and not dtype.hasobject:
+            arrays[key] = image(key, shape, frames)
+            continue
+        if frames is None:
             check_size(size := size + own)
         arrays[key] = (
             refusing(shape, f"'{key}' is an array of objects, as ragged episodes make. {PICKLE}")

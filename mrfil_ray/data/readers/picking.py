@@ -54,8 +54,9 @@ def read_and_pick(
         if role in ("observations", "actions") and known >= {plain(name) for name in wanted}
     }
     first = {role: wanted for role, wanted in options.columns.items() if role not in later}
-    # The copy shares the account.
-    demos = read(replace(reading, options=options.model_copy(update={"columns": first})))
+    demos = read(reading.choosing(first))
     for role, wanted in later.items():
         reading.taken[role] = listed(wanted)
+    if "observations" in later:
+        reading.taken.pop("cameras", None)
     return picked(demos, later)
