@@ -327,7 +327,8 @@ def test_keys_are_joined_in_the_files_order_and_all_are_mentioned(keyed):
     assert (demos.observations[0].tolist(), demos.layout) == ([1, 1, 2], {"tool": 2, "goal": 1})
     assert demos.observation_names == ("tool[0]", "tool[1]", "goal")
     assert "Read obs/tool, obs/goal as observations" in said(demos)
-    assert "Ignored calibration2, gripper, next_obs/camera, obs/camera." in said(demos)
+    assert "obs/camera as cameras" in said(demos)
+    assert "Ignored calibration2, gripper." in said(demos)
 
 
 def test_columns_pick_keys_in_the_file_and_in_its_copy(keyed, tmp_path):

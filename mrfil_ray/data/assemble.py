@@ -117,8 +117,9 @@ def frame_numbers(log: Log, spans: Spans, ends: np.ndarray) -> dict[str, np.ndar
     frames = log.data["frames"]
     if not log.paired:
         return {"frames": spans.of(frames), "next_frames": spans.of(frames, 1)}
-    following, rows = log.data["next_frames"], np.setdiff1d(np.flatnonzero(log.continued()), ends)
-    following[rows] = frames[rows + 1]
+    following, continued = log.data["next_frames"], log.continued()
+    continued[ends[:-1]] = False
+    following[:-1][continued] = frames[1:][continued]
     return {"frames": spans.of(frames), "next_frames": spans.of(following)}
 
 

@@ -221,7 +221,8 @@ class Demonstrations:
         cameras: dict[str, Frames] = {}
         numbers: dict[str, Any] = {k: v.copy() for k, v in self.frame_numbers().items()}
         for i, (name, frames) in enumerate(self.cameras.items()):
-            used = np.unique(np.concatenate([own[:, i] for own in numbers.values()]))
+            used = np.sort(np.concatenate([own[:, i] for own in numbers.values()]))
+            used = used[np.diff(used, prepend=-1) > 0]  # Several times faster than np.unique.
             cameras[name] = frames.take(used)
             for own in numbers.values():
                 own[:, i] = np.searchsorted(used, own[:, i])
