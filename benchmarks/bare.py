@@ -9,10 +9,9 @@ import torch
 
 from mrfil_ray.data.decisions import Decisions
 from mrfil_ray.data.episodes import Episodes, Source
-from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.compute import computing, stream
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.policy import Policy
+from mrfil_ray.nets.policy import Policy, make_actor
 from mrfil_ray.policies.load import OnnxPolicy, load_policy
 from mrfil_ray.policies.rollout import Rollout, evaluation_seeds, rollout
 from mrfil_ray.runs.export import export_policy, export_sampler
@@ -40,8 +39,7 @@ class Bare:
             normaliser = Normaliser(spec.states, spec.low, spec.high, settings)
             if len(demos):
                 normaliser.fit(demos)
-            sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
-            self.agent = kind(settings, normaliser, Actor(*sizes, settings.max_log_std), demos)
+            self.agent = kind(settings, normaliser, make_actor(normaliser, settings), demos)
         self.exploring = Policy(normaliser, self.agent.actor)
         self.policy = Policy(normaliser, self.agent.exported_actor)
         self.env = self.plan.recipe.make()
@@ -68,7 +66,7 @@ class Bare:
     def take(self) -> Episodes:
         """A round of steps."""
         env, rows = self.env, []
-        policy = OnnxPolicy(export_sampler(self.exploring, env.env_spec.states), self.steps)
+        policy = OnnxPolicy(export_sampler(self.exploring, env.env_spec), self.steps)
         policy.state = self.state
         for _ in range(self.settings.round_steps):
             before, time = self.observation, env.elapsed
@@ -99,6 +97,6 @@ class Bare:
             self.learn(self.take())
 
     def play(self, episodes: int) -> list[Rollout]:
-        policy = OnnxPolicy(export_policy(self.policy, self.plan.env_spec.states))
+        policy = OnnxPolicy(export_policy(self.policy, self.plan.env_spec))
         with self.plan.recipe.make() as env:
             return [rollout(env, policy, seed) for seed in evaluation_seeds(episodes)]

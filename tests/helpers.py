@@ -16,7 +16,7 @@ from mrfil_ray.cli.main import main
 from mrfil_ray.data import load_demos
 from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.data.record import episodes, gather
-from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.envs import EnvRecipe, EnvSpec
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.policies.load import load_policy
@@ -69,6 +69,10 @@ def episodes_through(*visited, actions):
     """Episodes that pass through these observations. `actions` maps observations to actions."""
     given = [{"observations": seen, "actions": actions(seen[:-1])} for seen in visited]
     return load_demos(given, keep_pauses=True).episodes
+
+
+def spec_for(columns):
+    return EnvSpec(np.zeros(columns), np.zeros(columns), -np.ones(1), np.ones(1), {}, None)
 
 
 def normaliser_for(demos, low=-1, high=1):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import spec_for
 from scipy.spatial import KDTree
 from spoiled import (
     Flicker,
@@ -25,7 +26,7 @@ from mrfil_ray.data import load_demos
 from mrfil_ray.data.agreement import CHECK_STEPS, disagreement
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.record import episodes, gather
-from mrfil_ray.envs import EnvRecipe, EnvSpec
+from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.tasks import task_demos, tasks
 
 
@@ -149,7 +150,7 @@ def test_another_rate_shows_without_actions():
 
 def test_the_few_columns_that_actions_move_are_found_among_thousands():
     rng, width, rows = np.random.default_rng(0), 5000, np.arange(300)
-    spec = EnvSpec(np.zeros(width), np.zeros(width), -np.ones(1), np.ones(1), {}, None)
+    spec = spec_for(width)
 
     def steps(gain):
         before, after = rng.standard_normal((2, len(rows), width), np.float32)

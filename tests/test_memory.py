@@ -6,7 +6,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_arrays, episodes_through, stored_rows, tiny, train, weights
+from helpers import (
+    assert_same_arrays,
+    episodes_through,
+    spec_for,
+    stored_rows,
+    tiny,
+    train,
+    weights,
+)
 from spoiled import Reach, Servo, rig, shown
 
 from mrfil_ray.data.decisions import Decisions
@@ -80,7 +88,7 @@ def test_the_file_plays_what_the_actor_says_of_those_rows(chunk):
     normaliser = Normaliser(5, env.env_spec.low, env.env_spec.high, settings)
     normaliser.fit(decisions.of(shown(Servo).episodes))
     actor = Actor(normaliser.obs_size, normaliser.action_size, [16], 0.0)
-    file = OnnxPolicy(export_policy(Policy(normaliser, actor), 5))
+    file = OnnxPolicy(export_policy(Policy(normaliser, actor), spec_for(5)))
     rows = decisions.of(gather(episodes(env, file, 2, seed=0)).episodes)
     rows = rows.take((rows.time % chunk == 0) & ~rows.terminals)
     said = normaliser.env_action(

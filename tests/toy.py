@@ -9,7 +9,7 @@ from collections import OrderedDict
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 
 class Tightrope(gym.Env):
@@ -227,14 +227,76 @@ def chase(observation):
     return [np.clip(1.5 * (observation[1] - observation[0]), -1, 1)]
 
 
+class Table(gym.Env):
+    """Bring a red hand to a green thing, which only the camera shows."""
+
+    action_space = Box(-1, 1, (2,))
+
+    def __init__(self, bare=False, shift=0):
+        self.bare, self.shift, camera = bare, shift, Box(0, 255, (32, 32, 3), np.uint8)
+        parts = {"top/camera": camera, "hand": Box(0, 32, (2,), np.float64)}
+        self.observation_space = Box(0, 255, (3, 32, 32), np.uint8) if bare else Dict(parts)
+
+    def observe(self):
+        y, x = np.mgrid[:32, :32]
+        frame = np.stack([2 * y + 20, 60 * ((x + self.shift) // 8 % 2), 0 * x + 120], 2)
+        for place, colour in ((self.thing, (0, 255, 0)), (self.hand, (255, 0, 0))):
+            cover = (2.5 - np.hypot(x - place[0], y - place[1])).clip(0, 1)[..., None]
+            frame = frame + cover * (colour - frame)
+        frame = frame.astype(np.uint8)
+        return frame.transpose(2, 0, 1) if self.bare else {"top/camera": frame, "hand": self.hand}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand, self.thing = np.array([16.0, 3.0]), self.np_random.uniform([5, 18], [27, 28])
+        return self.observe(), {}
+
+    def step(self, action):
+        self.hand = (self.hand + action).clip(0, 31)
+        won = bool(np.linalg.norm(self.hand - self.thing) < 3)
+        return self.observe(), float(won), won, False, {"is_success": won}
+
+
+def fetch(observation):
+    frame = observation["top/camera"] if isinstance(observation, dict) else observation.T
+    frame = frame if isinstance(observation, dict) else frame.swapaxes(0, 1)
+    hand, thing = (np.argwhere(frame[..., i] > 200).mean(0)[::-1] for i in (0, 1))
+    return (thing - hand) / np.abs(thing - hand).max()
+
+
+class Panel(gym.Env):
+    """Copy what is shown onto controls of every kind."""
+
+    observation_space = Tuple([Discrete(3, start=1), Box(-1, 1, (2,))])
+    action_space = Dict(
+        dial=Box(-1, 1, (1,)),
+        gear=Discrete(3, start=-1),
+        keys=Tuple([MultiBinary(2), MultiDiscrete([2, 3], start=[5, 0])]),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = int(self.np_random.integers(1, 4)), self.np_random.uniform(-1, 1, 2)
+        return self.shown, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        wanted = operate(self.shown)
+        own, wanted = (np.r_[a["dial"], a["gear"], *a["keys"]] for a in (action, wanted))
+        return self.reset()[0], float(np.mean(np.abs(own - wanted) < 0.25)), False, False, {}
+
+
+def operate(observation):
+    lamp, (x, y) = observation
+    return {"keys": ([x > 0, y > 0], [5 + (x > y), 3 - lamp]), "gear": lamp - 2, "dial": [x / 2]}
+
+
 class Spaces(gym.Env):
     def __init__(self, kind):
         vector = Box(-1, 1, (2,))
         self.observation_space, self.action_space = {
-            "discrete": (vector, Discrete(2)),
             "unbounded": (vector, Box(-np.inf, np.inf, (1,))),
-            "image": (Box(0, 255, (8, 8, 3), np.uint8), vector),
-            "image in a dict": (Dict(camera=Box(0, 255, (8, 8, 3), np.uint8)), vector),
+            "image": (Box(0, 1, (8, 8, 3)), vector),
         }[kind]
 
 
@@ -245,6 +307,8 @@ for made, limit in {
     Rig: 60,
     AwkwardDock: None,
     Chase: 5,
+    Table: 40,
+    Panel: 50,
     Spaces: None,
 }.items():
     gym.register(f"{made.__name__}-v0", made, max_episode_steps=limit)

@@ -153,6 +153,7 @@ def choose_features(
     head = demos.take(slice(MOST_VALUES // demos.observations.shape[1]))
     chosen: dict[str, Any] = {}
     errors: dict[str, float] = {}
+    discrete = given.discrete_actions or []
 
     def error(**more: Any) -> float:
         if (key := repr(chosen | more)) not in errors:
@@ -168,21 +169,27 @@ def choose_features(
     def now() -> FeatureSettings:
         return given.model_copy(update=chosen)
 
+    def continuous(values: list[Any]) -> list[Any]:
+        kept = [None if i in discrete else value for i, value in enumerate(values)]
+        return kept if any(value is not None for value in kept) else []
+
     consider("directed", timing.leads_somewhere(demos))
     if now().directed:
         consider("quaternions", quaternions(rows))
         consider("left_out_episodes", forks.other_way(head))
     consider("angles", wrapping(head.observations, head.next_observations))
-    consider("action_angles", turning_actions(head, low, high))
+    consider("action_angles", [i for i in turning_actions(head, low, high) if i not in discrete])
     consider("ignored_columns", flickering(head), NO_WORSE)
-    consider("relative_actions", followed_columns(rows), BETTER)
+    consider("relative_actions", continuous(followed_columns(rows)), BETTER)
     unusable = [*(now().angles or []), *(now().ignored_columns or [])]
     consider("differences", pinned_pairs(demos, unusable), NO_WORSE if now().directed else BETTER)
     if now().directed:
         unusable += [first + i for first in now().quaternions or [] for i in range(4)]
         consider("relations", find_relations(rows, now().differences or [], unusable), NO_WORSE)
-    consider("switches", gentleness.switches(demos, high - low))
-    consider("action_range", gentleness.gentle_ranges(demos, low, high))
+    consider(
+        "switches", [s for s in gentleness.switches(demos, high - low) if s[0] not in discrete]
+    )
+    consider("action_range", continuous(gentleness.gentle_ranges(demos, low, high)))
     if given.memory is False:
         return chosen
     if longest_chunk and given.memory is None:
@@ -192,5 +199,6 @@ def choose_features(
         consider("chunk", length)
     if now().memory or now().relative_actions:
         followed = now().relative_actions or []
-        consider("max_action_change", gentleness.gentle_rates(demos, high - low, followed))
+        rates = gentleness.gentle_rates(demos, high - low, followed)
+        consider("max_action_change", continuous(rates))
     return chosen

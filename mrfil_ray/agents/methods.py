@@ -32,6 +32,8 @@ class Method:
     """Whether what it sees and says, unless given, follows the demonstrated actions."""
     remembers: bool = False
     """Whether its policy may have memory."""
+    discrete: bool = True
+    """Whether it takes discrete actions."""
 
 
 METHODS = {
@@ -39,7 +41,12 @@ METHODS = {
         MRFILSettings, MRFIL_DEFAULTS, "MRFILConfig", "actions", adapts=True, remembers=True
     ),
     "mrfil-paper": Method(
-        MRFILSettings, PAPER_DEFAULTS, "MRFILConfig", "actions", chooses_features=False
+        MRFILSettings,
+        PAPER_DEFAULTS,
+        "MRFILConfig",
+        "actions",
+        chooses_features=False,
+        discrete=False,
     ),
     "bc": Method(CloningSettings, BC_DEFAULTS, "BCConfig", "actions", remembers=True),
     "sac": Method(SACSettings, SAC_DEFAULTS, "SACExpertConfig", "reward"),
@@ -48,10 +55,20 @@ METHODS = {
     "gail": Method(GAILSettings, GAIL_DEFAULTS, "GAILConfig", "observations"),
     "dagger": Method(DAggerSettings, DAGGER_DEFAULTS, "DAggerConfig", "labels", remembers=True),
     "fail": Method(
-        FAILSettings, FAIL_DEFAULTS, "FAILConfig", "observations", chooses_features=False
+        FAILSettings,
+        FAIL_DEFAULTS,
+        "FAILConfig",
+        "observations",
+        chooses_features=False,
+        discrete=False,
     ),
     "mobile": Method(
-        MobILESettings, MOBILE_DEFAULTS, "MobILEConfig", "observations", chooses_features=False
+        MobILESettings,
+        MOBILE_DEFAULTS,
+        "MobILEConfig",
+        "observations",
+        chooses_features=False,
+        discrete=False,
     ),
 }
 

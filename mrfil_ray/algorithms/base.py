@@ -33,6 +33,7 @@ from mrfil_ray.runs.choice import CLONE
 from mrfil_ray.runs.export import export_policy, export_sampler
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.health import recent_results
+from mrfil_ray.runs.joining import with_encoder
 from mrfil_ray.runs.opening import locked, open_run
 from mrfil_ray.runs.outcomes import Figures
 from mrfil_ray.runs.run import Run
@@ -280,10 +281,12 @@ class ImitationAlgorithm(RefusedCalls, OwnFolder, Algorithm):  # type: ignore[mi
     # Checkpoints. RLlib's are copies of the run's folder.
 
     def policy(self) -> bytes:
-        return export_policy(self.learner.policy_module.policy, self.plan.env_spec.states)
+        exported = export_policy(self.learner.policy_module.policy, self.plan.env_spec)
+        return with_encoder(exported, self.plan.recipe.encoder)
 
     def checkpoint(self) -> None:
-        sampler = export_sampler(self.learner.policy_module.policy, self.plan.env_spec.states)
+        sampler = export_sampler(self.learner.policy_module.policy, self.plan.env_spec)
+        sampler = sampler and with_encoder(sampler, self.plan.recipe.encoder)
         self.run.checkpoint(self.learner.arrays(), self.policy(), sampler)
 
     def restore_run(self, arrays: dict[str, np.ndarray] | None) -> None:

@@ -8,9 +8,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.policy import Policy
+from mrfil_ray.nets.policy import Policy, make_actor
 from mrfil_ray.runs.plan import Plan
 
 Columnar = dict[str, Any]
@@ -36,9 +35,7 @@ class PolicyModule(TorchRLModule):
         self.states: dict[Policy, Tensor | None] = {}
 
     def make_policy(self) -> Any:
-        settings, normaliser = self.plan.settings, self.normaliser
-        sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
-        return Policy(normaliser, Actor(*sizes, settings.max_log_std))
+        return Policy(self.normaliser, make_actor(self.normaliser, self.plan.settings))
 
     def played(self, policy: Policy, decided: Tensor, batch: Columnar) -> Tensor:
         action, self.states[policy] = policy.play(decided, *self.inputs(policy, batch))

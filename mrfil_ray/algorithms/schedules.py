@@ -165,7 +165,7 @@ class OnTheClock(Schedule):
         algo.get_module().set_state(module.get_state())  # `sync_weights` would need Ray.
         self.version += 1
         fitted = bool(module.normaliser.fitted)
-        model = export_sampler(module.exploration, algo.plan.env_spec.states) if fitted else None
+        model = export_sampler(module.exploration, algo.plan.env_spec) if fitted else None
         seed = stream(algo.settings.seed, "weights", self.version)
         share = algo.next_request(algo.settings.steps).expert_share
         self.runner.hand_over(Weights(self.version, model, seed, share))

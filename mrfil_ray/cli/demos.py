@@ -88,6 +88,10 @@ def inspect(
     keep_one_in: options.KeepOneIn = None,
     sets: options.Set = None,
     as_json: options.Json = False,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(help="Draw its frames, and the environment's.", metavar="FILE.png"),
+    ] = None,
 ) -> None:
     """Describe demonstrations and, with --env, hold them against the environment."""
     from dataclasses import asdict
@@ -96,7 +100,8 @@ def inspect(
     from mrfil_ray.cli.terminal import chatter_to
     from mrfil_ray.data import load_demos
     from mrfil_ray.data.describe import describe
-    from mrfil_ray.data.findings import Finding, load_for, stops
+    from mrfil_ray.data.findings import Finding, first_observations, load_for, stops
+    from mrfil_ray.data.views import write_sheet
     from mrfil_ray.envs import EnvRecipe
 
     given = options.gather(
@@ -109,9 +114,12 @@ def inspect(
                 env, options.gather(env_args=env_arg).get("env_args", {})
             ).make() as made:
                 demos, _, findings = load_for(path, made, reading)
+                shots = first_observations(made)[1] if sheet else []
         else:
-            demos = load_demos(path, reading)
+            demos, shots = load_demos(path, reading), []
             findings = [Finding("note", note) for note in demos.notes]
+        if sheet:
+            write_sheet(sheet, demos, shots)
         facts = describe(demos) | {"findings": [asdict(finding) for finding in findings]}
         if as_json:
             out.print(json.dumps(facts))

@@ -8,53 +8,70 @@ from typing import Any
 import numpy as np
 
 from mrfil_ray.data.demonstrations import Demonstrations
+from mrfil_ray.data.discrete import check_choices, holds_values, is_one_hot
 from mrfil_ray.data.load import load_demos
 from mrfil_ray.data.pauses import without_pauses
 from mrfil_ray.data.scales import Scales, some_rows
 from mrfil_ray.data.starts import check_starts
 from mrfil_ray.data.symptoms import symptoms
+from mrfil_ray.data.views import match_cameras
 from mrfil_ray.data.wording import Finding, listed
 from mrfil_ray.envs import EnvSpec, FlatEnv
+from mrfil_ray.envs.cameras import Shots
 from mrfil_ray.settings import DemoOptions
 
 RESETS, MOST_RESETTING_S = 5, 1.5
 OBSERVATIONS = ("observations", "next_observations", "last_observations")
 ACTIONS = ("actions", "last_actions")
+KEYED = {
+    "observation": ("layout", (*OBSERVATIONS, "clean_spread"), "observe"),
+    "action": ("action_layout", ACTIONS, "take"),
+}
+Matched = tuple[Demonstrations, list[Finding]]
 
 
 def load_for(
     source: Any, env: FlatEnv, options: DemoOptions
 ) -> tuple[Demonstrations, Demonstrations, list[Finding]]:
-    """The demonstrations as recorded, as they would be learned from, and what was found."""
+    """The demonstrations as recorded, as they would be learned from, and what was found.
+
+    With cameras, a pause shows only once they are encoded.
+    """
     length = options.episode_length or env.env_spec.time_limit
     recorded = load_demos(source, options.model_copy(update={"episode_length": length}))
     demos, findings = fit_to_env(recorded, env, options)
-    if not options.keep_pauses and not stops(findings):
-        demos = without_pauses(demos)
-        if idle := len(recorded) - len(demos):
-            text = f"Left out {idle:,} idle steps at the start of episodes (see keep_pauses)."
-            findings.append(Finding("note", text))
+    if not (stops(findings) or demos.cameras):
+        demos, more = match_pauses(demos, options)
+        findings += more
     return recorded, demos, [Finding("note", note) for note in recorded.notes] + findings
 
 
-def fit_to_env(
-    demos: Demonstrations, env: FlatEnv, options: DemoOptions
-) -> tuple[Demonstrations, list[Finding]]:
+def match_pauses(demos: Demonstrations, options: DemoOptions) -> Matched:
+    kept = demos if options.keep_pauses else without_pauses(demos)
+    idle = len(demos) - len(kept)
+    text = f"Left out {idle:,} idle steps at the start of episodes (see keep_pauses)."
+    return kept, [Finding("note", text)] if idle else []
+
+
+def fit_to_env(demos: Demonstrations, env: FlatEnv, options: DemoOptions) -> Matched:
     """The demonstrations in the environment's column order and bounds, and what was found."""
-    demos, found = match_keys(demos, env.env_spec)
-    found += check_sizes(demos, env.env_spec) if not stops(found) else []
+    demos, found = match_spaces(demos, env.env_spec)
     if stops(found):
         return demos, found
     if demos.has_actions:
         demos, more = match_actions(demos, env.env_spec, options)
         found += [*more, *check_switches(demos, env.env_spec)]
-    resets, scales = first_observations(env), Scales.of(demos)
-    doubts = [
-        *check_bounds(demos, env.env_spec),
-        *check_starts(demos, resets, scales),
-        *symptoms(demos, scales),
-    ]
-    found += [replace(f, level="warning") if options.trust_demos else f for f in doubts]
+    resets, shots = first_observations(env)
+    demos, more = match_cameras(demos, shots)
+    found += more
+    if env.env_spec.columns:
+        scales = Scales.of(demos)
+        doubts = [
+            *check_bounds(demos, env.env_spec),
+            *check_starts(demos, resets, scales),
+            *symptoms(demos, scales),
+        ]
+        found += [replace(f, level="warning") if options.trust_demos else f for f in doubts]
     if (limit := env.env_spec.time_limit) and demos.lengths.max() > limit:
         text = (
             f"An episode has {demos.lengths.max():,} steps, but the environment stops at {limit}. "
@@ -64,14 +81,15 @@ def fit_to_env(
     return demos, found
 
 
-def first_observations(env: FlatEnv) -> np.ndarray:
+def first_observations(env: FlatEnv) -> tuple[np.ndarray, list[Shots]]:
     """On the clock the first step waits for these, so a rig that is slow to home gives fewer."""
-    seen, began = [], time.monotonic()
+    seen, shots, began = [], [], time.monotonic()
     for seed in range(RESETS):
         seen.append(env.reset(seed=seed)[0])
+        shots.append(env.frames)
         if env.clock.period and time.monotonic() - began > MOST_RESETTING_S:
             break
-    return np.array(seen)
+    return np.array(seen), shots
 
 
 def stops(findings: list[Finding]) -> bool:
@@ -85,31 +103,47 @@ def mapped(
     return {name: change(array) for name in names if (array := getattr(demos, name)) is not None}
 
 
-def match_keys(demos: Demonstrations, env: EnvSpec) -> tuple[Demonstrations, list[Finding]]:
-    if not demos.layout or not env.layout or list(demos.layout.items()) == list(env.layout.items()):
+def match_spaces(demos: Demonstrations, env: EnvSpec) -> Matched:
+    """With the environment's keys in its order, and discrete parts as it has them."""
+    raw = holds_values(demos, env)
+    keys = env.raw_layout if raw and env.layout else env.layout
+    demos, found = match_keys(demos, "observation", keys if env.columns else None)
+    demos, more = match_keys(demos, "action", env.action_layout)
+    if stops(found := found + more):
+        return demos, found
+    if raw:
+        expanded = mapped(demos, OBSERVATIONS, env.one_hot)
+        demos = replace(demos, **expanded, layout=env.layout, observation_names=())
+    if is_one_hot(demos.actions, env):
+        values = mapped(demos, ACTIONS, lambda rows: rows.argmax(1)[:, None].astype("f4") + env.low)
+        demos = replace(demos, **values, action_names=())
+    return demos, found + (check_sizes(demos, env) or check_choices(demos, env))
+
+
+def match_keys(demos: Demonstrations, kind: str, wanted: dict[str, int] | None) -> Matched:
+    """`wanted` is empty where the environment has no keys, and None where it has no vector."""
+    field, arrays, verb = KEYED[kind]
+    own, names = getattr(demos, field), getattr(demos, f"{kind}_names")
+    if not own or wanted == {} or list(own.items()) == list((wanted or {}).items()):
         return demos, []
-    if not env.layout.items() <= demos.layout.items():
+    wanted = wanted or {}
+    if not wanted.items() <= own.items():
         text = (
-            f"The observations have the keys and sizes {demos.layout}, but the environment's are "
-            f"{env.layout}. Rename them, or choose the environment that they were recorded in."
+            f"The {kind}s have the keys and sizes {own}, but the environment's are "
+            f"{wanted}. Rename them, or choose the environment that they were recorded in."
         )
         return demos, [Finding("error", text)]
-    starts = dict(zip(demos.layout, np.cumsum([0, *demos.layout.values()]), strict=False))
-    order = np.concatenate([starts[key] + np.arange(size) for key, size in env.layout.items()])
-    names = demos.observation_names
-    unused = [key for key in demos.layout if key not in env.layout]
-    demos = replace(
-        demos,
-        **mapped(demos, (*OBSERVATIONS, "clean_spread"), lambda array: array.take(order, -1)),
-        layout=env.layout,
-        observation_names=tuple(names[i] for i in order) if names else (),
-    )
-    text = f"Left out what the environment does not observe: {', '.join(unused)}."
+    starts = dict(zip(own, np.cumsum([0, *own.values()]), strict=False))
+    order = [starts[key] + i for key, size in wanted.items() for i in range(size)]
+    changes = mapped(demos, arrays, lambda array: array.take(np.array(order, int), -1))
+    changes |= {field: wanted, f"{kind}_names": tuple(names[i] for i in order if names)}
+    demos, unused = replace(demos, **changes), [key for key in own if key not in wanted]
+    text = f"Left out what the environment does not {verb}: {', '.join(unused)}."
     return demos, [Finding("note", text)] if unused else []
 
 
 def check_sizes(demos: Demonstrations, env: EnvSpec) -> list[Finding]:
-    sizes = {"observation": (demos.observations.shape[1], env.states)}
+    sizes = {"observation": (demos.observations.shape[1], env.columns)}
     if demos.has_actions:
         sizes["action"] = (demos.actions.shape[1], len(env.low))
     return [
@@ -123,17 +157,20 @@ def check_sizes(demos: Demonstrations, env: EnvSpec) -> list[Finding]:
     ]
 
 
-def match_actions(
-    demos: Demonstrations, env: EnvSpec, options: DemoOptions
-) -> tuple[Demonstrations, list[Finding]]:
+def match_actions(demos: Demonstrations, env: EnvSpec, options: DemoOptions) -> Matched:
     found, low, high = [], env.low, env.high
+    whole = np.isin(range(len(low)), env.discrete)
     bounds = f"{low.round(3).tolist()[:8]} to {high.round(3).tolist()[:8]}"
     if options.action_units == "normalised":
-        demos = replace(demos, **mapped(demos, ACTIONS, lambda a: low + (a + 1) * (high - low) / 2))
+        scaled = mapped(
+            demos, ACTIONS, lambda a: np.where(whole, a, low + (a + 1) * (high - low) / 2)
+        )
+        demos = replace(demos, **scaled)
     sample, slack = demos.actions[demos.sample()], 1e-6 * (high - low)
     outside = (sample < low - slack) | (sample > high + slack)
     if options.action_units == "auto":
-        size, other = np.abs(sample), (low != -1) | (high != 1)
+        sample = np.where(whole, 0, sample)
+        size, other = np.abs(sample), ((low != -1) | (high != 1)) & ~whole
         # Resting on 1 is a sign of [-1, 1] only where 1 is not the environment's own bound.
         pinned = ((sample >= 0.99) & (high > 1.01)) | ((sample <= -0.99) & (low < -1.01))
         choice = "Give --set action_units=normalised if so, and action_units=env if not."
@@ -141,9 +178,11 @@ def match_actions(
             text = f"The actions may be stored in [-1, 1], while the environment takes {bounds}."
             if outside.mean(0).max() > 0.05 or pinned.mean() > 0.005:
                 return demos, [Finding("error", f"{text} {choice}")]
-            if size.max() > 0.5 and (high - low).max() > 2.5:
+            if size.max() > 0.5 and (high - low)[~whole].max() > 2.5:
                 found.append(Finding("warning", f"{text} {choice}"))
-        elif (far := (np.abs(2 * sample - low - high) > 8 * (high - low)).mean(0) > 0.5).any():
+        elif (far := (np.abs(2 * sample - low - high) > 8 * (high - low)).mean(0) > 0.5)[
+            ~whole
+        ].any():
             columns = listed(np.flatnonzero(far), demos.action_names)
             text = (
                 f"Most actions in column {columns} lie far outside {bounds}. "
@@ -165,6 +204,7 @@ def check_switches(demos: Demonstrations, env: EnvSpec) -> Iterator[Finding]:
     if demos.last_actions is not None:
         actions = np.vstack([actions, demos.last_actions])
     binary = np.isin(actions, [0, 1]).all(0) & (np.ptp(actions, axis=0) > 0)
+    binary[env.discrete] = False
     if len(columns := np.flatnonzero(binary & (env.low == -1) & (env.high == 1))):
         yield Finding(
             "note",

@@ -12,20 +12,10 @@ import numpy as np
 
 from mrfil_ray.data.values import DAMAGE, MAX_FRAME_BYTES
 from mrfil_ray.errors import UserError
+from mrfil_ray.images import as_frame, upright
 
 Reader = Callable[[np.ndarray], Iterable[np.ndarray]]
 """Gives the frames with some rising numbers, as they are stored. It must be picklable."""
-
-
-def channels_first(shape: Sequence[int]) -> bool:
-    """A last axis of up to four is always taken for the channels."""
-    return len(shape) == 3 and shape[2] > max(shape[0], 4) and shape[0] <= shape[1]
-
-
-def upright(shape: Sequence[int]) -> tuple[int, int, int]:
-    """The height, width and channels of a frame that is stored in this shape."""
-    height, width, channels = (*shape[1:], shape[0]) if channels_first(shape) else (*shape, 1)[:3]
-    return int(height), int(width), int(channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +43,7 @@ class Clip:
             for frame in self.reader(self.stored(numbers)):
                 if (found := upright(frame.shape)) != shape:
                     raise UserError(f"It has a frame of {size_of(found)}, not {size_of(shape)}.")
-                frame = np.moveaxis(frame, 0, 2) if channels_first(frame.shape) else frame
-                yield np.array(frame.reshape(shape), order="C")
+                yield np.array(as_frame(frame), order="C")
                 left -= 1
             if left:
                 raise UserError("It has fewer frames than the recording needs. Was it cut short?")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from mrfil_ray.data.demonstrations import Demonstrations
 from mrfil_ray.data.readers import npz
 from mrfil_ray.data.readers.episodic import from_episodes, numbered
 from mrfil_ray.data.reading import Reading
-from mrfil_ray.envs import EnvRecipe, FlatEnv
+from mrfil_ray.envs import EnvRecipe, EnvSpec, FlatEnv
+from mrfil_ray.envs.cameras import Shots
 from mrfil_ray.policies.load import Policy, load_policy
 from mrfil_ray.policies.rollout import EVALUATION_SEED, rollout
 from mrfil_ray.settings import RunSettings
@@ -23,15 +25,31 @@ Episode = dict[str, Any]
 
 def episodes(env: FlatEnv, policy: Policy, count: int, seed: int) -> Iterator[Episode]:
     """With actions as the environment took them, inside its bounds."""
+
+    def filmed(shots: list[Shots], observation: np.ndarray, step: int) -> np.ndarray:
+        shots.append(env.frames)
+        return policy(observation, step)
+
     for start in np.random.default_rng(seed).choice(EVALUATION_SEED, count, replace=False):
-        played = rollout(env, policy, int(start))
+        shots: list[Shots] = []
+        played = rollout(env, partial(filmed, shots), int(start))
         yield {
-            "observations": np.array(played.observations),
+            "observations": by_key(env.env_spec, played.observations, [*shots, env.frames]),
             "actions": np.clip(played.actions, env.env_spec.low, env.env_spec.high),
             "rewards": np.array(played.rewards) if np.isfinite(played.rewards).all() else None,
             "terminals": played.terminated,
             "success": played.success,
         }
+
+
+def by_key(env: EnvSpec, observations: list[np.ndarray], shots: list[Shots]) -> Any:
+    """Vectors alone stay joined."""
+    rows = np.array(observations)[:, : env.columns]
+    if not env.cameras:
+        return rows
+    frames = {name: np.array([shot[name] for shot in shots]) for name in env.cameras}
+    vectors = np.split(rows, np.cumsum(list(env.layout.values()), dtype=int), 1)
+    return dict(zip(env.layout, vectors, strict=False)) | frames
 
 
 def gather(found: Iterable[Episode]) -> Demonstrations:
@@ -48,7 +66,8 @@ def record_to(
     progress: Callable[[Iterator[Episode]], Iterable[Episode]] = iter,
 ) -> Demonstrations:
     """Whole episodes are saved even if a later one fails or is interrupted."""
-    recipe = replace(recipe, time_limit=settings.max_episode_steps or recipe.time_limit)
+    limit = settings.max_episode_steps or recipe.time_limit
+    recipe = replace(recipe, time_limit=limit, encoder=None)
     found: list[Episode] = []
     with recipe.make() as env:
         policy = load_policy(expert, env, sample, settings.seed)

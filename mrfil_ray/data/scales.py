@@ -9,7 +9,9 @@ from mrfil_ray.data.demonstrations import Demonstrations
 
 def some_rows(demos: Demonstrations) -> np.ndarray:
     """Enough rows for statistics, and fewer the wider they are."""
-    picked = demos.sample(int(np.clip(2_000_000 // demos.observations.shape[1], 500, 20_000)))
+    picked = demos.sample(
+        int(np.clip(2_000_000 // (demos.observations.shape[1] or 1), 500, 20_000))
+    )
     return np.arange(len(demos)) if isinstance(picked, slice) else picked
 
 

@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
+from mrfil_ray.envs.actions import ActionRow
 from mrfil_ray.envs.calls import guarded
+from mrfil_ray.envs.cameras import NO_FRAMES, Encoder, Shots
 from mrfil_ray.envs.clock import Clock
+from mrfil_ray.envs.observations import ObservationRow
 from mrfil_ray.envs.spec import spec_of
 from mrfil_ray.errors import RunError
 
@@ -31,8 +34,10 @@ def outcome(so_far: bool | None, info: Mapping[str, Any], terminated: bool) -> b
 
 
 class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
-    """Flattens, adds state noise, keeps a control rate and a time limit, and stops at a NaN."""
+    """Flattens, encodes frames, adds noise, keeps a rate and a time limit, and stops at a NaN."""
 
+    frames: Shots = NO_FRAMES
+    """Those of the newest observation."""
     success: bool | None = None
     """The present episode's outcome, if the environment has told one."""
     intervention: np.ndarray | None = None
@@ -44,10 +49,14 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         limit: int | None,
         noise: list[float] | None,
         control_hz: float | None = None,
+        encoder: bytes | None = None,
     ) -> None:
         super().__init__(env)
         self.clock = Clock(control_hz)
-        self.env_spec = own = spec_of(env)
+        self.acted, self.seen = ActionRow(env.action_space), ObservationRow(env.observation_space)
+        self.encoder = Encoder(encoder) if encoder else None
+        own = spec_of(env, self.seen, self.acted)
+        self.env_spec = own = replace(own, encoded=self.encoder.size) if self.encoder else own
         self.observation_space, self.action_space = own.flat_spaces()
         self.limit = limit or own.time_limit or DEFAULT_TIME_LIMIT
         self.guessed_limit, self.warned = not (limit or own.time_limit), set[str]()
@@ -70,10 +79,9 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not np.isfinite(action).all():
             raise RunError("The policy gave an action that is NaN or infinite. It was not taken.")
-        space: Any = self.env.action_space
-        action = action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
+        own = self.acted.action(action)
         with self.clock.stepping():
-            result = guarded("environment", "step", self.env.step, action)
+            result = guarded("environment", "step", self.env.step, own)
         self.elapsed += 1
         try:
             observation, reward, terminated, truncated, info = result
@@ -97,8 +105,8 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
 
     def flat_action(self, applied: Any) -> np.ndarray:
         low, high = self.env_spec.low, self.env_spec.high
-        with suppress(TypeError, ValueError):
-            action = np.asarray(applied, np.float32).reshape(low.shape)
+        with suppress(TypeError, ValueError, LookupError):
+            action = self.acted.row(applied).reshape(low.shape)
             if np.isfinite(action).all():
                 return action.clip(low, high)
         raise RunError(
@@ -124,24 +132,24 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
 
     def observe(self, observation: Any) -> np.ndarray:
         try:
-            if self.env_spec.layout:
-                observation = spaces.flatten(self.env.observation_space, observation)
-            flat = np.array(observation, np.float32).ravel()
+            flat, self.frames = self.seen.split(observation)
         except (TypeError, ValueError, KeyError, IndexError) as error:
             raise RunError(
                 "The environment gave an observation that does not fit its observation_space "
                 f"({type(error).__name__}: {error})."
             ) from None
-        if len(flat) != self.env_spec.states:
+        if len(flat) != self.env_spec.columns:
             raise RunError(
                 f"The environment gave {len(flat)} numbers, but its observation_space "
-                f"declares {self.env_spec.states}."
+                f"declares {self.env_spec.columns}."
             )
         if not np.isfinite(flat).all():
             raise RunError(
                 f"The environment gave a NaN or infinite observation at step {self.elapsed} "
                 f"of an episode, in column {np.argmin(np.isfinite(flat))}."
             )
+        if self.encoder:
+            flat = np.concatenate([flat, self.encoder(self.frames)])
         if self.noise is not None:
             flat += self.noise * self.rng.standard_normal(len(flat), np.float32)
         return flat

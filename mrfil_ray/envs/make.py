@@ -29,6 +29,8 @@ class EnvRecipe:
     expected: EnvSpec | None = field(default=None, compare=False)
     """The spaces that it must have, once a run has stored them."""
     control_hz: float | None = None
+    encoder: bytes | None = field(default=None, repr=False)
+    """The ONNX model that turns its frames into columns."""
 
     def make(self, **extra: Any) -> FlatEnv:
         with watched("environment", "constructor"):
@@ -40,7 +42,7 @@ class EnvRecipe:
             raise
 
     def wrap(self, env: gym.Env[Any, Any]) -> FlatEnv:
-        flat = FlatEnv(env, self.time_limit, self.noise, self.control_hz)
+        flat = FlatEnv(env, self.time_limit, self.noise, self.control_hz, self.encoder)
         if self.expected:
             self.expected.check_same_spaces(flat.env_spec)
         return flat

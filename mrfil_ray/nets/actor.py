@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mrfil_ray.nets.choices import Choices
 from mrfil_ray.nets.mlp import MLP, paired
 
 MIN_LOG_STD = -5.0
@@ -36,21 +37,61 @@ class SquashedGaussian(NamedTuple):
         return raw.tanh(), varying.sum(1) - constant
 
 
+class Hybrid(NamedTuple):
+    """A squashed Gaussian over the continuous actions, and a categorical over each discrete one."""
+
+    mean: Tensor
+    """The logits, where actions are discrete."""
+    log_std: Tensor
+    choices: Choices
+
+    @property
+    def gaussian(self) -> SquashedGaussian:
+        first = self.choices.first
+        return SquashedGaussian(self.mean[:, :first], self.log_std[:, :first])
+
+    def mode(self) -> Tensor:
+        """With the expected one-hot columns, of which the largest is the mode's."""
+        return torch.cat([self.gaussian.mode(), 2 * self.choices.probabilities(self.mean) - 1], 1)
+
+    def sample(self, noise: Tensor | None = None) -> Tensor:
+        noise = torch.randn_like(self.mean) if noise is None else noise
+        continuous = self.gaussian.sample(noise[:, : self.choices.first])
+        return torch.cat([continuous, 2 * self.choices.draw(self.mean, noise) - 1], 1)
+
+    def sample_with_log_prob(self) -> tuple[Tensor, Tensor]:
+        """The discrete actions add the expectation of theirs, which has less noise."""
+        continuous, log_prob = self.gaussian.sample_with_log_prob()
+        hot = 2 * self.choices.draw(self.mean, torch.randn_like(self.mean)) - 1
+        return torch.cat([continuous, hot], 1), log_prob - self.choices.entropy(self.mean)
+
+
 class Actor(nn.Module):
     def __init__(
-        self, obs_size: int, action_size: int, hidden: Sequence[int], max_log_std: float
+        self,
+        obs_size: int,
+        action_size: int,
+        hidden: Sequence[int],
+        max_log_std: float,
+        choices: Choices | None = None,
     ) -> None:
         super().__init__()
         self.net = MLP([obs_size, *hidden, 2 * action_size])
-        self.action_size, self.max_log_std = action_size, max_log_std
+        self.action_size, self.max_log_std, self.choices = action_size, max_log_std, choices
 
-    def forward(self, obs: Tensor) -> SquashedGaussian:
+    def forward(self, obs: Tensor) -> SquashedGaussian | Hybrid:
         mean, log_std = self.net(obs).chunk(2, 1)
-        return SquashedGaussian(mean, log_std.clamp(MIN_LOG_STD, self.max_log_std))
+        return self.distribution(mean, log_std.clamp(MIN_LOG_STD, self.max_log_std))
+
+    def distribution(self, mean: Tensor, log_std: Tensor) -> SquashedGaussian | Hybrid:
+        if self.choices:
+            return Hybrid(mean * self.choices.gain, log_std, self.choices)
+        return SquashedGaussian(mean, log_std)
 
     def mode(self, obs: Tensor) -> Tensor:
         """The distribution's mode, without the cost of its width."""
-        return self.net(obs)[:, : self.action_size].tanh()
+        mean = self.net(obs)[:, : self.action_size]
+        return self.distribution(mean, mean).mode()
 
 
 class TimedActor(nn.Module):

@@ -84,7 +84,7 @@ class Recording:
 def refill(places: list[Any], values: Any) -> None:
     for place, value in zip(places, tree_leaves(values), strict=True):
         if isinstance(place, Tensor):
-            (place.copy_ if isinstance(value, Tensor) else place.fill_)(value)  # type: ignore[arg-type]
+            (place.copy_ if isinstance(value, Tensor) else place.fill_)(value)
 
 
 class Graphs:
@@ -101,13 +101,13 @@ class Graphs:
         if (key := (update, case, *shapes)) not in self.cases:
             self.cases[key] = None
             with aside():
-                return tree_map(Tensor.detach, update(*inputs))  # type: ignore[no-any-return]
+                return tree_map(Tensor.detach, update(*inputs))
         if recorded := self.cases[key]:
             recorded.replay(inputs)
         else:
             with aside():
                 self.cases[key] = recorded = Recording(update, inputs)
-        return tree_map(lambda it: it.detach().clone(), recorded.outputs)  # type: ignore[no-any-return]
+        return tree_map(lambda it: it.detach().clone(), recorded.outputs)
 
 
 @cache

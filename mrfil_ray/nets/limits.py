@@ -19,6 +19,7 @@ class Limits(nn.Module):
     off: Tensor
     on: Tensor
     wraps: Tensor
+    whole: Tensor
     columns: Tensor
     relative: Tensor
 
@@ -36,6 +37,7 @@ class Limits(nn.Module):
             "off": [levels.get(i, [0.0])[0] for i in range(actions)],
             "on": [levels.get(i, [0.0])[-1] for i in range(actions)],
             "wraps": [i in (settings.action_angles or []) for i in range(actions)],
+            "whole": [i in (settings.discrete_actions or []) for i in range(actions)],
             "columns": [column or 0 for column in columns],
             "relative": [column is not None for column in columns],
         }
@@ -58,4 +60,7 @@ class Limits(nn.Module):
         return action - (change - change.clamp(-self.change, self.change))
 
     def in_range(self, action: Tensor) -> Tensor:
-        return action.clamp(self.least, self.most)
+        action = action.clamp(self.least, self.most)
+        return (
+            action.round().where(self.whole, action) if self.settings.discrete_actions else action
+        )

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mrfil_ray.data.batch import Batch
 from mrfil_ray.data.episodes import Episodes, Source
 from mrfil_ray.nets.actions import ActionFrame
+from mrfil_ray.nets.choices import Choices
 from mrfil_ray.nets.features import ObservationFeatures
 from mrfil_ray.nets.limits import Limits
 from mrfil_ray.settings.features import FeatureSettings
@@ -52,8 +53,10 @@ class Normaliser(nn.Module):
         self.obs_size = obs_size = (
             2 * self.features.size + len(low) if features.memory else self.features.size
         )
-        low, high = np.tile(low, chunk), np.tile(high, chunk)
-        self.action_size = len(low)
+        counts = np.isin(range(len(low)), features.discrete_actions or []) * (high - low + 1)
+        low, high, counts = (np.tile(each, chunk) for each in (low, high, counts.astype(int)))
+        self.choices = Choices(counts) if counts.any() else None
+        self.action_size = self.choices.size if self.choices else len(low)
         for name, value in {
             "fitted": torch.tensor(False),
             "mean": torch.zeros(obs_size),
@@ -123,7 +126,7 @@ class Normaliser(nn.Module):
             return self.features.gain(spreads)
         *features, action = spreads.split([self.features.size] * 2 + [self.actions])
         # Latency is small beside a chunk, and the last action would only invite its repetition.
-        single = self.action_size == self.actions
+        single = (self.settings.chunk or 1) == 1
         return torch.cat([*map(self.features.gain, features), single / action])
 
     def offset(self, env_action: Tensor, observation: Tensor) -> Tensor:
@@ -134,13 +137,15 @@ class Normaliser(nn.Module):
 
     def action(self, env_action: Tensor, observation: Tensor) -> Tensor:
         offset = self.offset(env_action, observation)
-        return (2 * offset - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
+        action = (2 * offset - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)
+        return self.choices.expanded(action) if self.choices else action
 
     def last_actions(self, demos: Episodes) -> Tensor:
         assert demos.last_actions is not None and demos.last_observations is not None
         return self.action(self.tensor(demos.last_actions), self.tensor(demos.last_observations))
 
     def env_action(self, action: Tensor, observation: Tensor) -> Tensor:
+        action = self.choices.collapsed(action) if self.choices else action
         # Clamped, since a runtime's tanh may round to just past 1.
         action = torch.lerp(self.low, self.high, (action + 1) / 2).clamp(self.low, self.high)
         return self.frame.action(action, observation) if self.frame else action

@@ -3,8 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from mrfil_ray.nets.actor import Actor, SquashedGaussian, TimedActor
+from mrfil_ray.nets.actor import Actor, Hybrid, SquashedGaussian, TimedActor
 from mrfil_ray.nets.normaliser import Normaliser
+from mrfil_ray.settings import RunSettings
+
+
+def make_actor(normaliser: Normaliser, settings: RunSettings) -> Actor:
+    sizes = normaliser.obs_size, normaliser.action_size, settings.hidden
+    return Actor(*sizes, settings.max_log_std, normaliser.choices)
 
 
 class Policy(nn.Module):
@@ -31,7 +37,7 @@ class Policy(nn.Module):
         decided = distribution.mode() if noise is None else distribution.sample(noise)
         return self.play(decided, observation, state)
 
-    def decide(self, observation: Tensor, state: Tensor | None) -> SquashedGaussian:
+    def decide(self, observation: Tensor, state: Tensor | None) -> SquashedGaussian | Hybrid:
         if state is not None and self.normaliser.settings.memory:
             observation = torch.cat([observation, state[:, : sum(self.layout[:3])]], 1)
         return self.actor(self.normaliser.obs(observation))

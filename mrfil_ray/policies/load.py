@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-from gymnasium import spaces
 
 from mrfil_ray.envs import FlatEnv
 from mrfil_ray.envs.calls import guarded
+from mrfil_ray.envs.cameras import NO_FRAMES, Shots
 from mrfil_ray.envs.given import name_of
 from mrfil_ray.errors import UserError
+from mrfil_ray.runtime import open_session
 
 Policy = Callable[[np.ndarray, int], np.ndarray]
 """From a flat observation and the episode's step number to a flat action."""
@@ -24,23 +24,32 @@ class OnnxPolicy:
     """One with a `state` input carries it from call to call, from zeros at step 0."""
 
     def __init__(self, model: bytes | Path, seed: int = 0) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self.input, *others = self.session.get_inputs()
-        self.others = {other.name: other for other in others}
-        outputs = [output.name for output in self.session.get_outputs()]
-        self.output = ["action"] if "action" in outputs else outputs[:1]
+        self.session = open_session(model)
+        inputs = self.session.get_inputs()
+        self.cameras = {each.name: tuple(each.shape[1:]) for each in inputs if "uint8" in each.type}
+        self.input = None if inputs[0].name in self.cameras else inputs[0]
+        self.width = self.input.shape[-1] if self.input else 0
+        """The columns that it takes, or a name if it does not say."""
+        self.others = {other.name: other for other in inputs[1:] if other.name not in self.cameras}
+        outputs = {output.name: output for output in self.session.get_outputs()}
+        self.output = ["action"] if "action" in outputs else list(outputs)[:1]
+        self.scalar_action = "int" in outputs[self.output[0]].type
         self.state: list[np.ndarray] = []
         if "state" in self.others:
             self.output.append("next_state")
-        self.dtype = np.float64 if "double" in self.input.type else np.float32
-        self.shape = (1, -1) if len(self.input.shape) > 1 else (-1,)
+        self.dtype = np.float64 if "double" in inputs[0].type else np.float32
+        self.shape = (1, -1) if len(inputs[0].shape) > 1 else (-1,)
         self.rng = np.random.default_rng(seed)
 
-    def __call__(self, observation: np.ndarray, step: int) -> np.ndarray:
-        feed = {self.input.name: observation.astype(self.dtype, copy=False).reshape(self.shape)}
+    def on(self, env: FlatEnv) -> Policy:
+        """It is given the environment's own vectors and frames, and not a run's encoding."""
+        columns = env.env_spec.columns
+        return lambda observation, step: self(observation[:columns], step, env.frames)
+
+    def __call__(self, observation: np.ndarray, step: int, frames: Shots = NO_FRAMES) -> np.ndarray:
+        feed = {name: frames[name][None] for name in self.cameras}
+        if self.input:
+            feed[self.input.name] = observation.astype(self.dtype, copy=False).reshape(self.shape)
         if "step" in self.others:
             feed["step"] = np.array([step])
         if "noise" in self.others:
@@ -49,7 +58,7 @@ class OnnxPolicy:
             zeros = np.zeros((1, self.others["state"].shape[1]), np.float32)
             feed["state"] = self.state[0] if step and self.state else zeros
         action, *self.state = self.session.run(self.output, feed)
-        return np.asarray(action).ravel()
+        return np.asarray(action, np.result_type(action, np.float32)).ravel()
 
 
 def load_policy(
@@ -75,16 +84,19 @@ def load_policy(
 
         return read_zip(path, env.env_spec)
     policy = open_onnx(path, seed)
-    states, actions = env.env_spec.states, len(env.env_spec.low)
-    if isinstance(width := policy.input.shape[-1], int) and width != states:
+    states, actions, cameras = env.env_spec.columns, len(env.env_spec.low), env.env_spec.cameras
+    if isinstance(width := policy.width, int) and width != states:
         raise UserError(f"{path} takes {width} observation columns. The environment has {states}.")
+    if not policy.cameras.items() <= cameras.items():
+        raise UserError(f"{path} takes the cameras {policy.cameras}, and is given {cameras}.")
+    frames = {name: np.zeros(shape, np.uint8) for name, shape in cameras.items()}
     try:
-        given = len(policy(np.zeros(states, np.float32), 0))
+        given = len(policy(np.zeros(states, np.float32), 0, frames))
     except Exception as error:
         raise UserError(f"{path} does not run on one observation alone: {error}") from None
     if given != actions:
         raise UserError(f"{path} gives {given} action columns. The environment takes {actions}.")
-    return policy
+    return policy.on(env)
 
 
 def open_onnx(path: Path, seed: int = 0) -> OnnxPolicy:
@@ -106,13 +118,13 @@ def imported(name: str) -> Any:
 
 def from_function(function: Callable[..., Any], name: str, env: FlatEnv) -> Policy:
     """The function is handed observations as the environment gives them."""
-    space, size = env.env.observation_space, len(env.env_spec.low)
+    size = len(env.env_spec.low)
 
     def policy(observation: np.ndarray, step: int) -> np.ndarray:
-        seen = spaces.unflatten(space, observation.copy())
-        action = np.asarray(guarded("policy", "function", function, seen), np.float32)
+        seen = env.seen.observation(observation, env.frames)
+        action = guarded("policy", "function", lambda: env.acted.row(function(seen)))
         if action.size != size:
             raise UserError(f"'{name}' gave {action.size} numbers. The environment takes {size}.")
-        return action.ravel()
+        return action
 
     return policy

@@ -55,14 +55,17 @@ class ZipPolicy:
         self.squashed = not on_policy or str(options.get("squash_output")) == "True"
         uses_sde = "actor.log_std" in weights
         self.mean_limit = (uses_sde and float(options.get("clip_mean", 2))) or math.inf
-        self.low, self.high = env.low, env.high
+        self.low, self.high, self.counts = env.low, env.high, logit_counts(data, env)
 
     def __call__(self, observation: np.ndarray, step: int) -> np.ndarray:
         x = torch.tensor(observation[None], dtype=torch.float32)
         for layer in self.layers[:-1]:
             x = self.activation(F.linear(x, *layer))
         action = F.linear(x, *self.layers[-1])[0].clamp(-self.mean_limit, self.mean_limit).numpy()
-        if self.squashed:
+        if self.counts:
+            groups = np.split(action, np.cumsum(self.counts)[:-1])
+            action = self.low + [g.argmax() if len(g) > 1 else g[0] > 0 for g in groups]
+        elif self.squashed:
             action = self.low + (np.tanh(action) + 1) / 2 * (self.high - self.low)
         return action.clip(self.low, self.high)
 
@@ -115,14 +118,22 @@ def activation(options: dict[str, Any], default: type[nn.Module]) -> nn.Module:
     return getattr(nn, named[1])().eval()
 
 
+def logit_counts(data: dict[str, Any], env: EnvSpec) -> list[int]:
+    """Of each discrete action."""
+    if "MultiBinary" in data["action_space"][":type:"]:
+        return [1] * len(env.discrete)
+    return [int(env.high[i] - env.low[i]) + 1 for i in env.discrete]
+
+
 def check_spaces(data: dict[str, Any], inputs: int, outputs: int, env: EnvSpec) -> None:
-    actions = data["action_space"]
-    if "Box" not in actions[":type:"]:
-        raise UserError(f"only policies with Box actions are read. {OWN_WAY}")
-    if (inputs, outputs) != (env.states, len(env.low)):
+    actions, wanted = data["action_space"], sum(logit_counts(data, env)) or len(env.low)
+    if ("Box" in actions[":type:"]) == bool(env.discrete):
+        kinds = ("continuous", "discrete") if env.discrete else ("discrete", "continuous")
+        raise UserError("its actions are {}, and the environment's {}.".format(*kinds))
+    if (inputs, outputs) != (env.states, wanted):
         raise UserError(
             f"it takes {inputs} observation columns and gives {outputs} action columns. "
-            f"The environment has {env.states} and {len(env.low)}."
+            f"The environment has {env.states} and {wanted}."
         )
     order = re.findall(r"'([^']+)'[:,] Box", str(data["observation_space"].get("spaces", "")))
     if order and env.layout and order != list(env.layout):

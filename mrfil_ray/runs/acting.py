@@ -161,7 +161,7 @@ class ClockRunner:
         journal.expert_share = weights.expert_share
         self.clock.timing.weights_version = weights.version
         if not policy:
-            return journal.rng.uniform(journal.flat.env_spec.low, journal.flat.env_spec.high)
+            return journal.flat.env_spec.random_action(journal.rng)
         if self.policy and policy is not self.policy:
             policy.state = self.policy.state
         self.policy = policy

@@ -53,7 +53,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
                 action[:], source = label, Source.DEMONSTRATOR
         row["observation"], row["action"] = self.observation, action
         row["step"], row["source"] = number, source
-        self.writer.begin(row)
+        self.writer.begin(row, self.flat.frames)
         self.observation, reward, terminated, truncated, _ = self.flat.step(action)
         if (applied := self.flat.intervention) is not None:
             row["action"] = action[:] = applied
@@ -64,7 +64,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         truncated = not terminated and (truncated or number == self.cut)
         row["next_observation"], row["reward"] = self.observation, reward
         row["terminal"], row["timeout"] = terminated, truncated
-        self.writer.finish(row)
+        self.writer.finish(row, self.flat.frames)
         self.rows.append(row.tobytes())
         self.at_episode_end = terminated or truncated
         return self.observation, reward, terminated, truncated, {}

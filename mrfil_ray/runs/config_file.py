@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
-from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
 
 FORMAT_VERSION = 4
 OLDEST_FORMAT = 3
-BOUNDS = ("observation_low", "observation_high", "low", "high")
 
 
 def read_config(run: Path) -> dict[str, Any]:
@@ -28,9 +25,3 @@ def read_config(run: Path) -> dict[str, Any]:
             f"{OLDEST_FORMAT} to {FORMAT_VERSION}. For a later one, upgrade mrfil-ray."
         )
     return config
-
-
-def stored_spec(config: dict[str, Any]) -> EnvSpec:
-    facts = config["environment"]
-    low, high, *actions = (np.array(facts[name], np.float32) for name in BOUNDS)
-    return EnvSpec(low, high, actions[0], actions[1], facts["layout"], facts["own_time_limit"])

@@ -26,4 +26,4 @@ def playing(
             file.write(b".")
             after_step()
 
-        yield lambda policy, seed: rollout(env(), loaded(policy), seed, count)
+        yield lambda policy, seed: rollout(env(), loaded(policy).on(env()), seed, count)

@@ -6,14 +6,17 @@ learning changes must be in its `state_dict`. A policy declares any `state_size`
 
 import io
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from weakref import WeakKeyDictionary
 
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
+from mrfil_ray.envs import EnvSpec
 from mrfil_ray.nets.policy import TimedPolicy
+from mrfil_ray.runs.joining import ENCODING
 
 OPSET = 17
 """ONNX Runtime 1.16 opens it."""
@@ -24,38 +27,40 @@ traced: WeakKeyDictionary[nn.Module, dict[Hashable, onnx.ModelProto | None]] = W
 class Acting(nn.Module):
     """A policy with the file's inputs and outputs, which are named by `names`."""
 
-    def __init__(self, policy: nn.Module, names: list[str]) -> None:
+    def __init__(self, policy: nn.Module, names: list[str], scalar_action: bool) -> None:
         super().__init__()
         self.policy, self.names, self.training = policy, names, policy.training
+        self.scalar_action = scalar_action
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.names, inputs, strict=True))
         state = given.get("state", given.get("step"))
         noise = [given["noise"]] if "noise" in given else []
         action, next_state = self.policy(given["observation"], state, *noise)
+        action = action[:, 0].long() if self.scalar_action else action
         return (action, next_state) if "state" in given else (action,)
 
 
-def export_policy(policy: nn.Module, obs_size: int) -> bytes:
+def export_policy(policy: nn.Module, env: EnvSpec) -> bytes:
     """`observation` in and `action` out, with `step` or `state` in and `next_state` out as needed.
 
     Equal weights give equal bytes.
     """
-    content = export(policy, obs_size, sampling=False)
+    content = export(policy, env, sampling=False)
     assert content is not None
     return content
 
 
-def export_sampler(policy: nn.Module, obs_size: int) -> bytes | None:
+def export_sampler(policy: nn.Module, env: EnvSpec) -> bytes | None:
     """The same, drawing its action with standard normal `noise`. None if it is deterministic."""
-    return export(policy, obs_size, sampling=True)
+    return export(policy, env, sampling=True)
 
 
-def export(policy: nn.Module, obs_size: int, sampling: bool) -> bytes | None:
+def export(policy: nn.Module, env: EnvSpec, sampling: bool) -> bytes | None:
     weights = policy.state_dict(prefix="policy.")
     key = sampling, *((name, weight.shape) for name, weight in weights.items())
     if key not in (models := traced.setdefault(policy, {})):
-        models[key] = trace(policy, obs_size, sampling)
+        models[key] = trace(policy, env, sampling)
     if (model := models[key]) is None:
         return None
     for stored in model.graph.initializer:
@@ -66,9 +71,9 @@ def export(policy: nn.Module, obs_size: int, sampling: bool) -> bytes | None:
 
 
 @torch.no_grad()
-def trace(policy: nn.Module, obs_size: int, sampling: bool) -> onnx.ModelProto | None:
+def trace(policy: nn.Module, env: EnvSpec, sampling: bool) -> onnx.ModelProto | None:
     zeros = next(policy.parameters()).new_zeros
-    inputs, outputs = {"observation": zeros(2, obs_size)}, ["action"]
+    inputs, outputs = {"observation": zeros(2, env.states)}, ["action"]
     if isinstance(policy, TimedPolicy):
         inputs["step"] = zeros(2, dtype=torch.int64)
     elif state_size := getattr(policy, "state_size", 0):
@@ -77,13 +82,24 @@ def trace(policy: nn.Module, obs_size: int, sampling: bool) -> onnx.ModelProto |
         if not (noise_size := getattr(policy, "noise_size", 0)):
             return None
         inputs["noise"] = zeros(2, noise_size)
-    acting, file = Acting(policy, list(inputs)), io.BytesIO()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
         # A branch on a tensor's value would be fixed as it was taken now.
         warnings.simplefilter("error", torch.jit.TracerWarning)
+        return as_onnx(Acting(policy, list(inputs), env.scalar_action), inputs, outputs)
+
+
+def export_encoder(encoder: nn.Module, cameras: Mapping[str, tuple[int, ...]]) -> bytes:
+    inputs = {name: torch.zeros(2, *shape, dtype=torch.uint8) for name, shape in cameras.items()}
+    with warnings.catch_warnings(action="ignore"):  # Public models branch on their input's size.
+        return bytes(as_onnx(encoder, inputs, [ENCODING]).SerializeToString(deterministic=True))
+
+
+@torch.no_grad()
+def as_onnx(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
-            acting,
+            module,
             tuple(inputs.values()),
             file,  # type: ignore[arg-type]
             input_names=list(inputs),
@@ -100,7 +116,8 @@ def trace(policy: nn.Module, obs_size: int, sampling: bool) -> onnx.ModelProto |
     kept = [value for value in model.graph.input if value.name in inputs]
     del model.graph.input[:]
     model.graph.input.extend(kept)
-    for value, example in zip(model.graph.output, acting(*inputs.values()), strict=True):
+    examples = tree_leaves(module(*inputs.values()))
+    for value, example in zip(model.graph.output, examples, strict=True):
         # The exporter loses track of some outputs' widths.
         for dim, size in zip(value.type.tensor_type.shape.dim[1:], example.shape[1:], strict=True):
             dim.dim_value = size

@@ -23,7 +23,8 @@ chosen: WeakKeyDictionary[Demonstrations, dict[str, dict[str, Any]]] = WeakKeyDi
 def settle_features(
     settings: RunSettings, demos: Demonstrations | None, env: EnvSpec
 ) -> RunSettings:
-    given = {name: getattr(settings, name) for name in FeatureSettings.model_fields}
+    if env.discrete and settings.discrete_actions is None:
+        settings = settings.model_copy(update={"discrete_actions": env.discrete})
     check(settings, demos, env)
     reads_actions = (
         demos and demos.has_actions and not getattr(settings, "observations_only", False)
@@ -32,6 +33,9 @@ def settle_features(
         return settings
     from mrfil_ray.agents.feature_choice import choose_features  # It loads torch.
 
+    if settings.termination == "success" and settings.directed is None and demos.consecutive:
+        settings = settings.model_copy(update={"directed": True})  # However it winds on the way.
+    given = {name: getattr(settings, name) for name in FeatureSettings.model_fields}
     longest = 0 if settings.state_noise else longest_chunk(settings)
     if (key := repr((given, longest))) not in (known := chosen.setdefault(demos, {})):
         known[key] = choose_features(settings, demos.episodes, env.low, env.high, longest)
@@ -50,6 +54,7 @@ def check(settings: RunSettings, demos: Demonstrations | None, env: EnvSpec) -> 
     given = {
         name: value for name in FeatureSettings.model_fields if (value := getattr(settings, name))
     }
+    check_discrete(settings, given.pop("discrete_actions", []), env)
     for name, value in given.items():
         if name not in LIMITS and not (demos and (demos.has_actions or name in OF_COLUMNS)):
             raise UserError(f"{name} needs demonstrations with actions to take its scales from.")
@@ -75,6 +80,14 @@ def check(settings: RunSettings, demos: Demonstrations | None, env: EnvSpec) -> 
     if demos and set(settings.left_out_episodes or []) >= set(range(len(demos.ends))):
         raise UserError("left_out_episodes leaves no demonstration.")
     check_state(settings, demos)
+
+
+def check_discrete(settings: RunSettings, actions: list[int], env: EnvSpec) -> None:
+    if odd := set(actions) - set(env.discrete):
+        raise UserError(f"discrete_actions names action {min(odd)}, whose space is not discrete.")
+    relative = [i for i, to in enumerate(settings.relative_actions or []) if to is not None]
+    if both := set(actions) & {*relative, *(settings.action_angles or [])}:
+        raise UserError(f"Action {min(both)} is discrete, so it cannot be relative or an angle.")
 
 
 def check_state(settings: RunSettings, demos: Demonstrations | None) -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -20,9 +21,10 @@ from mrfil_ray.agents.methods import resolve
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.demonstrations import ROWS
 from mrfil_ray.data.episodes import Episodes
-from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.envs import EnvRecipe, EnvSpec
 from mrfil_ray.errors import UserError
-from mrfil_ray.runs.config_file import BOUNDS, FORMAT_VERSION, read_config, stored_spec
+from mrfil_ray.runs.config_file import FORMAT_VERSION, read_config
+from mrfil_ray.runs.encoding import ENCODER_FILE, stored_encoder
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.runs.reuse import copy_sources
 from mrfil_ray.runs.sources import REUSED
@@ -98,17 +100,20 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             if demos:
                 demos.episodes.save(store)
+            if plan.recipe.encoder:
+                files.write(self.path / ENCODER_FILE, plan.recipe.encoder)
             copy_sources(plan, self.path)
             self.write_plan(plan, os.path.relpath(store, self.path) if demos else None)
         except BaseException as error:
             for name in (DEMOS, REUSED):
                 shutil.rmtree(self.path / name, ignore_errors=True)
+            with suppress(OSError):
+                (self.path / ENCODER_FILE).unlink()
             if isinstance(error, OSError):
                 raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
             raise
 
     def write_plan(self, plan: Plan, demos_copy: str | None) -> None:
-        env_spec = plan.env_spec
         config = {
             "format_version": FORMAT_VERSION,
             **plain(plan.settings.model_dump()),
@@ -117,9 +122,7 @@ class RunFolder:
             "demos_names": plain(plan.demos_names),
             "demos_copy": demos_copy,
             "environment": {
-                **{name: getattr(env_spec, name).tolist() for name in BOUNDS},
-                "layout": env_spec.layout,
-                "own_time_limit": env_spec.time_limit,
+                **plain(plan.env_spec.facts()),
                 "time_limit": plan.recipe.time_limit,
                 "noise": plan.recipe.noise,
             },
@@ -135,7 +138,7 @@ class RunFolder:
     def plan(self, changes: Mapping[str, Any] = {}) -> Plan:
         config = self.config()
         settings = resolve({k: v for k, v in config.items() if k not in FACTS} | dict(changes))
-        facts, env_spec = config["environment"], stored_spec(config)
+        env_spec = EnvSpec.of_facts(facts := config["environment"])
         recipe = EnvRecipe(
             str(settings.env),
             settings.env_args,
@@ -143,6 +146,7 @@ class RunFolder:
             facts["noise"],
             expected=env_spec,
             control_hz=settings.control_hz,
+            encoder=stored_encoder(self.path) if env_spec.cameras else None,
         )
         return Plan(
             settings,

@@ -10,6 +10,8 @@ import numpy as np
 
 from mrfil_ray import files
 from mrfil_ray.data.episodes import Source
+from mrfil_ray.envs.cameras import Shots
+from mrfil_ray.runs.film import tar_entries
 from mrfil_ray.runs.plan import Plan
 
 SEGMENT_ROWS = 10_000
@@ -150,13 +152,18 @@ class JournalWriter:
         self.half = self.kind.fields["next_observation"][1]  # type: ignore[index]
         self.files: list[BinaryIO] = []
         self.written = SEGMENT_ROWS
+        self.beside = [".notes", ".tar"] if plan.env_spec.cameras else [".notes"]
 
-    def begin(self, row: np.ndarray) -> None:
+    def begin(self, row: np.ndarray, frames: Shots) -> None:
         if self.written == SEGMENT_ROWS:
             self.open_segment()
+        if frames and row["step"] == 0:
+            self.append(2, tar_entries(self.written, "before", frames))
         self.append(0, row.tobytes()[: self.half])
 
-    def finish(self, row: np.ndarray) -> None:
+    def finish(self, row: np.ndarray, frames: Shots) -> None:
+        if frames:
+            self.append(2, tar_entries(self.written, "after", frames))
         self.append(1, row.tobytes()[self.kind.itemsize :])
         self.files[0].seek(-self.half, os.SEEK_CUR)  # An intervention changes the action.
         self.append(0, row.tobytes()[: self.kind.itemsize])
@@ -173,7 +180,10 @@ class JournalWriter:
         for number in itertools.count(len(segments(self.folder))):
             with suppress(FileExistsError):  # Another env runner of this run took the name.
                 path = self.folder / f"{number:06d}.bin"
-                self.files = [path.open("xb"), path.with_suffix(".notes").open("wb")]
+                self.files = [
+                    path.open("xb"),
+                    *(path.with_suffix(s).open("wb") for s in self.beside),
+                ]
                 self.written = 0
                 return
 

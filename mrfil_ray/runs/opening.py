@@ -118,7 +118,8 @@ def resumed(
     if given.get("demos") is not None and stored.demos_digest:
         again = {**old, **given, "demos": source, "env": factory or old["env"], "env_args": args}
         again["from_runs"] = []  # The run has its own copy of them.
-        if prepare(again, cache, runner_visit)[0].demos_digest != stored.demos_digest:
+        digest = prepare(again, cache, runner_visit, stored.recipe.encoder)[0].demos_digest
+        if digest != stored.demos_digest:
             raise UserError(
                 f"These demonstrations differ from the ones that {folder.path} was started with. "
                 "Leave out --demos to go on with its own copy, or start another run."

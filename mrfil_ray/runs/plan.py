@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +10,16 @@ from mrfil_ray.agents.methods import METHODS, CloningSettings, resolve
 from mrfil_ray.agents.settling import settle_for_features, settle_method
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import ends_in_success
-from mrfil_ray.data.findings import Finding, load_for
+from mrfil_ray.data.findings import Finding, load_for, match_pauses
 from mrfil_ray.data.record import spread_of
 from mrfil_ray.envs import EnvRecipe, EnvSpec, FlatEnv
+from mrfil_ray.envs.cameras import Encoder
 from mrfil_ray.envs.flat import DEFAULT_TIME_LIMIT
 from mrfil_ray.envs.given import ONE_PROCESS, Instance, name_of
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
 from mrfil_ray.policies.rollout import Reference
+from mrfil_ray.runs.encoding import encoded, encoder_for
 from mrfil_ray.runs.features import describe_features, settle_features
 from mrfil_ray.runs.outcomes import most_episodes_to_show
 from mrfil_ray.runs.sources import check_sources
@@ -115,7 +117,11 @@ class Material:
     env_spec: EnvSpec
     demos: Demonstrations | None
     findings: list[Finding]
-    success: bool
+    encoder: bytes | None = None
+
+    @cached_property
+    def success(self) -> bool:
+        return bool(self.demos and ends_in_success(self.demos))
 
 
 class Given(NamedTuple):
@@ -148,21 +154,34 @@ def examine(settings: RunSettings, source: Any, expert: Any, env: FlatEnv) -> Ma
     if expert:
         load_policy(expert, env)
     if source is None:
-        return Material(env.env_spec, None, [], False)
+        return Material(env.env_spec, None, [])
     _, demos, findings = load_for(source, env, settings)
     if errors := [finding.text for finding in findings if finding.level == "error"]:
         raise UserError(f"{settings.demos or settings.task}: {errors[0]}")
     if len(demos) < 10:
         raise UserError(f"{len(demos)} transitions are too few to learn from. Record 10 or more.")
-    return Material(env.env_spec, demos, findings, ends_in_success(demos))
+    return Material(env.env_spec, demos, findings)
+
+
+def with_encoding(material: Material, settings: RunSettings, encoder: bytes | None) -> Material:
+    """From here on, cameras are columns like any others."""
+    spec, demos, findings = material.env_spec, material.demos, material.findings
+    if not spec.cameras:
+        return material
+    encoder = encoder or encoder_for(settings, demos)
+    spec = replace(spec, encoded=Encoder(encoder).size)
+    text = f"Encoded {', '.join(spec.cameras)} as {spec.encoded} columns, with {settings.encoder}."
+    demos, more = match_pauses(encoded(demos, encoder), settings) if demos else (None, [])
+    return Material(spec, demos, [*findings, Finding("note", text), *more], encoder)
 
 
 def prepare(
     given: Mapping[str, Any],
     cache: dict[str, Material] | None = None,
     runner_visit: Visit = EnvRecipe.visit,
+    encoder: bytes | None = None,
 ) -> tuple[Plan, Demonstrations | None]:
-    """Raises a `UserError` for anything that cannot work."""
+    """Raises a `UserError` for anything that cannot work. `encoder` is one to keep."""
     settings, source, factory, expert = split_given(given)
     needs = METHODS[settings.algo].learns_from
     if not settings.env:
@@ -178,13 +197,18 @@ def prepare(
     key = repr(
         [
             str(source) if settings.task else None,
-            *(getattr(settings, name, None) for name in (*DATA_SETTINGS, "expert")),
+            settings.from_runs,
+            *(getattr(settings, name, None) for name in (*DATA_SETTINGS, "expert", "encoder")),
         ]
     )
     if key not in cache:
-        cache[key] = visited(recipe, partial(examine, settings, source, expert), runner_visit)
+        seen = visited(recipe, partial(examine, settings, source, expert), runner_visit)
+        cache[key] = with_encoding(seen, settings, encoder)
     material = cache[key]
     demos, findings = material.demos, list(material.findings)
+    if material.env_spec.discrete and not METHODS[settings.algo].discrete:
+        able = ", ".join(name for name, method in METHODS.items() if method.discrete)
+        raise UserError(f"{settings.algo} takes no discrete actions. These do: {able}.")
 
     if not (settings.max_episode_steps or material.env_spec.time_limit):
         limit = max(DEFAULT_TIME_LIMIT, 2 * int(demos.lengths.max()) if demos else 0)
@@ -203,7 +227,7 @@ def prepare(
     settings = settle_features(settings, demos, material.env_spec)
     settings = settle_for_features(settings, demos, given.keys())
     findings += describe_features(settings, demos)
-    recipe = replace(recipe, expected=material.env_spec)
+    recipe = replace(recipe, expected=material.env_spec, encoder=material.encoder)
     plan = Plan(settings, recipe, material.env_spec, findings=findings, expert=expert)
     if demos:
         names = demos.observation_names, demos.action_names
@@ -242,14 +266,16 @@ def unused(settings: RunSettings, given: Mapping[str, Any], source: Any) -> list
 
 
 def state_noise(settings: RunSettings, material: Material) -> list[float]:
+    """Frames get none."""
+    columns, none = material.env_spec.columns, [0.0] * material.env_spec.encoded
     if settings.state_noise_scale == "absolute":
-        return [settings.state_noise] * material.env_spec.states
+        return [settings.state_noise] * columns + none
     if not material.demos:
         raise UserError(
             "Relative state noise is measured on demonstrations. Give --demos, or "
             "--set state_noise_scale=absolute."
         )
-    return [settings.state_noise * float(spread) for spread in spread_of(material.demos)]
+    return [settings.state_noise * float(s) for s in spread_of(material.demos)[:columns]] + none
 
 
 def settle(settings: RunSettings, material: Material) -> RunSettings:

@@ -34,7 +34,12 @@ def copy_sources(plan: Plan, run: Path) -> None:
         journal.add_segment(run / REUSED, plan, converted(rows, plan))
     if latest := policy_source(plan.settings):
         open_onnx(latest / LAST_FILE)
-        files.write(run / REUSED / LAST_FILE, (latest / LAST_FILE).read_bytes())
+        policy = (latest / LAST_FILE).read_bytes()
+        if plan.env_spec.cameras:
+            from mrfil_ray.runs.joining import without_encoder  # It loads ONNX.
+
+            policy = without_encoder(policy)
+        files.write(run / REUSED / LAST_FILE, policy)
 
 
 def same_start(one: np.ndarray, other: np.ndarray) -> bool:

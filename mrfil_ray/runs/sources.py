@@ -9,7 +9,7 @@ from mrfil_ray.agents.methods import METHODS, method
 from mrfil_ray.data.wording import Finding
 from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
-from mrfil_ray.runs.config_file import read_config, stored_spec
+from mrfil_ray.runs.config_file import read_config
 from mrfil_ray.settings import RunSettings
 
 REUSED, LAST_FILE = "reused", "last.onnx"
@@ -37,7 +37,7 @@ def check_sources(settings: RunSettings, env_spec: EnvSpec) -> Iterator[Finding]
         raise UserError("fail learns each time step from its own roll-ins. Leave out --from.")
     for run in oldest_first(settings):
         config = read_config(run)
-        if difference := stored_spec(config).difference(env_spec):
+        if difference := EnvSpec.of_facts(config["environment"]).difference(env_spec):
             raise UserError(f"The steps of {run} are from other spaces: the {difference}.")
         if not any(path.stat().st_size for path in run.glob("*/*.bin")):
             raise UserError(f"{run} holds no step to reuse.")

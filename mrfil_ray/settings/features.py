@@ -27,6 +27,8 @@ class FeatureSettings(Settings):
     """For each action, the observation column that it is learned as a change of, or null."""
     action_angles: list[Count] | None = None
     """Actions that are angles in radians, and wrap."""
+    discrete_actions: list[Count] | None = None
+    """Actions that are a choice among whole numbers. Default: those of the action space."""
     switches: list[tuple[Count, float, float]] | None = None
     """Actions that take one of two values, such as a gripper, as in `[[3, -1, 1]]`."""
     memory: bool | None = None

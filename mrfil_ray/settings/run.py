@@ -78,6 +78,8 @@ class RunSettings(FeatureSettings, DemoOptions):
     """Keyword arguments for the environment."""
     demos: str | None = None
     """A file, a folder of files, or a local Minari dataset id."""
+    encoder: str = "keypoints"
+    """For cameras: `keypoints`, or a pretrained model's folder or name on the Hugging Face Hub."""
     steps: Count = 25_000
     """Environment steps to learn from, exactly. `bc` takes none."""
     from_runs: Folders = []

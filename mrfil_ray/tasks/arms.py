@@ -1,9 +1,15 @@
 """Meta-World's tasks as `mrfil_ray.tasks.arms:MetaWorld-v0`. They need the `arms` extra."""
 
+import os
+import sys
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+    os.environ.setdefault("MUJOCO_GL", "egl")
+import mujoco
 
 
 class MetaWorld(gym.Env[np.ndarray, np.ndarray]):
@@ -42,4 +48,41 @@ class MetaWorld(gym.Env[np.ndarray, np.ndarray]):
         self.task.close()
 
 
-gym.register("MetaWorld-v0", f"{__name__}:MetaWorld", max_episode_steps=200)
+class MetaWorldCamera(MetaWorld):
+    """It shows one camera, and the hand's place and opening. No object or goal is measured."""
+
+    def __init__(self, name: str, size: int = 96, render_mode: str | None = None) -> None:
+        super().__init__(name, render_mode)
+        self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
+            camera=gym.spaces.Box(0, 255, (size, size, 3), np.uint8),
+            hand=gym.spaces.Box(-np.inf, np.inf, (4,), np.float64),
+        )
+        self.view = mujoco.MjvCamera()
+        self.view.lookat, self.view.distance = (0, 0.7, 0.08), 0.85
+        self.view.azimuth, self.view.elevation = -130, -40
+        # Software rendering takes ten times as long with these.
+        self.task.model.vis.quality.offsamples = 0
+        self.renderer = mujoco.Renderer(self.task.model, size, size)
+        for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+            self.renderer.scene.flags[effect] = False
+
+    def seen(self, state: np.ndarray, *rest: Any) -> Any:
+        self.state = state
+        self.renderer.update_scene(self.task.data, self.view)
+        return {"camera": self.renderer.render(), "hand": state[:4]}, *rest
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        result = super().reset(seed=seed)
+        mujoco.mj_forward(self.task.model, self.task.data)  # Or the last goal would be drawn.
+        return self.seen(*result)
+
+    def step(self, action: np.ndarray) -> Any:
+        return self.seen(*super().step(action))
+
+    def close(self) -> None:
+        self.renderer.close()
+        super().close()
+
+
+for kind in ("MetaWorld", "MetaWorldCamera"):
+    gym.register(f"{kind}-v0", f"{__name__}:{kind}", max_episode_steps=200)

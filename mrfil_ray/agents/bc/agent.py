@@ -70,7 +70,8 @@ def cloning_loss(
     A chunk's error is a distance instead. That picks the commoner of two ways on, not their mean.
     """
     mean, log_std = actor.net(obs).chunk(2, 1)
-    squares, unit = (mean.tanh() - action).square(), action_spread.square().mean()
+    squares = (actor.distribution(mean, log_std).mode() - action).square()
+    unit = action_spread.square().mean()
     chunks = (settings.chunk or 1) > 1
     error = (squares.mean(1) / unit + 1e-4).sqrt().mean() if chunks else squares.mean() / unit
     return 0.5 * error + 0.1 * (log_std - settings.initial_log_std).square().mean()

@@ -14,6 +14,7 @@ from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.sampler import Sampler
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
+from mrfil_ray.nets.choices import Choices
 from mrfil_ray.nets.critic import Critic
 from mrfil_ray.nets.graphs import Graphs, on_host
 from mrfil_ray.nets.metrics import Metrics, RunningMeans, UpdateMetrics
@@ -21,6 +22,8 @@ from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.nets.optim import AdamW, polyak_update
 from mrfil_ray.nets.soap import Soap
 from mrfil_ray.rewards.reward import Reward
+
+DISCRETE_ENTROPY = 0.5
 
 
 @torch.no_grad()
@@ -30,6 +33,25 @@ def state_value(actor: Actor, critic: Critic, obs: Tensor, alpha: Tensor | None)
         return critic(obs, actor(obs).sample()).amin(0)
     action, log_prob = actor(obs).sample_with_log_prob()
     return critic(obs, action).amin(0) - alpha * log_prob
+
+
+def action_value(critic: Critic, obs: Tensor, action: Tensor, choices: Choices | None) -> Tensor:
+    """min Q(s, a). The gradient of a discrete action comes from the Q of each of its values."""
+    if not choices:
+        return critic(obs, action).amin(0)
+    continuous, hot = action[:, : choices.first], action[:, choices.first :]
+    with torch.no_grad():
+        others = choices.alternatives(action)
+        values = critic(obs.repeat(len(others), 1), others.flatten(0, 1)).amin(0)
+    through = (values.view(len(others), -1).T * (hot - hot.detach())).sum(1) / 2
+    return critic(obs, continuous, hot.detach()).amin(0) + through
+
+
+def target_entropy(normaliser: Normaliser) -> float:
+    """Minus 1 for a continuous action, and a share of the most for a discrete one."""
+    if choices := normaliser.choices:
+        return DISCRETE_ENTROPY * choices.most_entropy - choices.first
+    return -normaliser.action_size
 
 
 def critic_loss(critic: Critic, backup: Backup, next_value: Tensor) -> Tensor:
@@ -117,7 +139,7 @@ class SoftActorCritic(Agent):
         metrics = self.update_critic(critic_loss(self.critic, backup, next_value))
         if train_actor:
             action, log_prob = self.actor(backup.obs).sample_with_log_prob()
-            value = self.critic(backup.obs, action).amin(0).mean()
+            value = action_value(self.critic, backup.obs, action, self.normaliser.choices).mean()
             metrics |= self.update_actor(backup.obs, log_prob, value)
         return metrics
 
@@ -151,8 +173,8 @@ class SoftActorCritic(Agent):
         optimiser.step(actor_loss(value, entropy, alpha, penalty))
         polyak_update(self.exported_params, optimiser.params, self.settings.policy_averaging)
         if self.settings.tune_alpha:
-            target_entropy = -self.normaliser.action_size
-            self.alpha_optimiser.step(temperature_loss(self.log_alpha, entropy, target_entropy))
+            wanted = target_entropy(self.normaliser)
+            self.alpha_optimiser.step(temperature_loss(self.log_alpha, entropy, wanted))
         return metrics | {"value": value, "entropy": entropy, "alpha": alpha}
 
     def actor_penalty(self, obs: Tensor) -> tuple[Tensor | float, UpdateMetrics]:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mrfil_ray.data.frames import Frames, upright
+from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.readers.encoded import decoded
 from mrfil_ray.errors import UserError
+from mrfil_ray.images import upright
 
 Column = tuple[str, ...]
 """A column's name, and those of the dictionaries' parts within it."""

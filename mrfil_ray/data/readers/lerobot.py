@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from mrfil_ray.data.assemble import assemble
 from mrfil_ray.data.demonstrations import Demonstrations
-from mrfil_ray.data.frames import Frames, upright
+from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.log import Log
 from mrfil_ray.data.readers.arrow import parquet_log
 from mrfil_ray.data.readers.arrow_frames import column_frames
@@ -22,6 +22,7 @@ from mrfil_ray.data.readers.encoded import MODES, video_frames
 from mrfil_ray.data.readers.picking import read_and_pick
 from mrfil_ray.data.reading import Reading
 from mrfil_ray.data.values import DAMAGE
+from mrfil_ray.images import upright
 
 Film = tuple[Frames, np.ndarray]
 """A camera's frames, and the number of each row's."""

@@ -1,0 +1,1 @@
+"""Encoders, which turn frames into a few columns. Each is fitted once and then frozen."""
