@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+from operators import script
 from scipy.spatial.transform import Rotation
 
 from mrfil_ray.tasks.arms import MetaWorld
@@ -42,5 +43,25 @@ class Reframed(MetaWorld):
         return plain
 
 
-for kind in (Untold, Reframed):
+class Helped(MetaWorld):
+    """The task's script takes over for ten steps, after three in a row far from its own."""
+
+    def __init__(self, name):
+        super().__init__(name)
+        self.script = script(name)
+
+    def reset(self, *, seed=None, options=None):
+        self.astray = self.held = 0
+        self.seen, info = super().reset(seed=seed)
+        return self.seen, info
+
+    def step(self, action):
+        wanted = self.script(self.seen, 0)
+        self.astray = self.astray + 1 if np.linalg.norm(action - wanted) > 0.8 else 0
+        self.held = 10 if self.astray >= 3 and not self.held else max(self.held - 1, 0)
+        self.seen, *rest, info = super().step(wanted if self.held else action)
+        return self.seen, *rest, info | {"intervene_action": wanted if self.held else None}
+
+
+for kind in (Untold, Reframed, Helped):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=200)

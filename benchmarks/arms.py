@@ -15,13 +15,13 @@ import numpy as np
 import typer
 from arm_variants import Reframed
 from choice import TASKS
-from operators import METAWORLD, Sloppy, script, successes
+from operators import CAMERA, METAWORLD, Sloppy, script, successes
 from page import write_page
 from studies import ARMS, DEMOS
 from tabulate_runs import Seeds, Tasks, store, trained
 
 from mrfil_ray.data.readers import npz
-from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.envs import EnvRecipe, FlatEnv
 from mrfil_ray.policies.load import OnnxPolicy, Policy
 from mrfil_ray.policies.rollout import Rollout, evaluation_seeds, rollout
 from mrfil_ray.runs.folder import RunFolder
@@ -33,8 +33,15 @@ PUSHT = {"env": "gym_pusht:gym_pusht/PushT-v0", "env_args": {"obs_type": "state"
 DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1", "max_episode_steps": 300}
 UNSEEN = "faucet-open plate-slide drawer-open window-close handle-pull push-wall peg-unplug-side"
 """No default was tuned on these."""
+SEEN = "push assembly coffee-push plate-slide"
+"""Through a camera. The encoder was developed on the first two, among others."""
+ENCODERS = {
+    "keypoints": "keypoints",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "dinov2": "facebook/dinov2-small",
+}
 
-Study = StrEnum("Study", "tasks sam untold unseen sloppy reframed rigs people")
+Study = StrEnum("Study", "tasks sam untold unseen sloppy reframed rigs people cameras encoders")
 Given = dict[str, Any]
 
 
@@ -69,6 +76,12 @@ def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]
         own = {"env": f"mock_rigs:{name.title()}-v0", "demos": f"{DEMOS}/{name}.csv"}
         return TASKS.get(name, own) | {"steps": 3000}
 
+    filmed = scripted(SEEN, CAMERA, 10, lambda policy: policy)
+
+    def encoded(name: str) -> Given:
+        task, encoder = name.split("+")
+        return filmed[task]() | {"algo": "bc", "encoder": ENCODERS[encoder]}
+
     humans = {
         "pusht": PUSHT | {"demos": str(people / "pusht.npz")},
         "pusht-50": PUSHT | {"demos": str(people / "pusht.npz"), "demo_episodes": 50},
@@ -83,6 +96,8 @@ def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]
         "reframed": scripted("pick-place push", "arm_variants:Reframed-v0", 5, in_camera_frame),
         "rigs": each(["reach", "servo", "parked", "wrist", "arm"], rig),
         "people": each(humans, lambda name: humans[name] | {"steps": 25_000}),
+        "cameras": filmed,
+        "encoders": each([f"{task}+{name}" for task in filmed for name in ENCODERS], encoded),
     }[study]
 
 
@@ -95,14 +110,16 @@ def result(task: str, played: Rollout) -> float:
     return float(played.rewards[-1] == 1 if played.success is None else played.success)
 
 
+def mean_result(task: str, env: FlatEnv, model: bytes) -> float:
+    policy = OnnxPolicy(model).on(env)
+    played = (rollout(env, policy, seed) for seed in evaluation_seeds(EPISODES))
+    return round(float(np.mean([result(task, each) for each in played])), 3)
+
+
 def measured(task: str, run: Path) -> dict[str, float]:
-    found: dict[bytes, float] = {}
     models = {name: (run / file).read_bytes() for name, file in FILES.items()}
     with RunFolder(run).plan().recipe.make() as env:
-        for model in set(models.values()):
-            policy = OnnxPolicy(model)
-            played = (rollout(env, policy, seed) for seed in evaluation_seeds(EPISODES))
-            found[model] = round(float(np.mean([result(task, each) for each in played])), 3)
+        found = {model: mean_result(task, env, model) for model in set(models.values())}
     return {name: found[model] for name, model in models.items()}
 
 

@@ -8,10 +8,11 @@ from metaworld.policies import ENV_POLICY_MAP
 
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.record import episodes, gather
-from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.envs import EnvRecipe, FlatEnv
 from mrfil_ray.policies.load import Policy
 
 METAWORLD = "mrfil_ray.tasks.arms:MetaWorld-v0"
+CAMERA = "mrfil_ray.tasks.arms:MetaWorldCamera-v0"
 
 
 def script(name: str) -> Policy:
@@ -41,8 +42,14 @@ class Sloppy:
         return np.r_[speed * np.array(move) + 0.15 * self.wander[:3], self.grip].clip(-1, 1)
 
 
+def all_seeing(operator: Policy, env: FlatEnv) -> Policy:
+    """A script needs the state that a camera's observations leave out."""
+    return lambda observation, step: operator(env.unwrapped.state, step)
+
+
 def successes(recipe: EnvRecipe, operator: Policy, count: int, seed: int) -> Demonstrations:
     """Only successes are kept, as a demonstrator would."""
     with recipe.make() as env:
+        operator = all_seeing(operator, env) if env.env_spec.cameras else operator
         kept = (each for each in episodes(env, operator, 20 * count, seed) if each["success"])
         return gather(list(islice(kept, count)))

@@ -1,6 +1,7 @@
 """For benchmarks that keep one table of results, with rows for each task and seed."""
 
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -12,7 +13,11 @@ import typer
 from filelock import FileLock
 from measure import MRFIL
 
+from mrfil_ray.data.record import record_to
+from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.experiments.results import read_summary
+from mrfil_ray.runs.summary import steps_to_expert
+from mrfil_ray.settings import RunSettings
 
 Tasks = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
 Seeds = Annotated[list[int] | None, typer.Option(help="Default: 0, 1 and 2. May be repeated.")]
@@ -26,6 +31,21 @@ def trained(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
         command = [*MRFIL, "train", f"--out={folder}", "--resume", *sets]
         subprocess.run(command, check=True, env=os.environ | rigs)
     return read_summary(folder)
+
+
+def recorded(folder: Path, env: str, expert: str, count: int, seed: int) -> str:
+    if not (path := folder / "demos.npz").exists():
+        record_to(path, EnvRecipe(env), expert, count, RunSettings(seed=seed))
+    return str(path)
+
+
+def curve_of(summary: dict[str, Any]) -> dict[int, float]:
+    return {point["env_steps"]: point["eval_return"] for point in summary["curve"]}
+
+
+def steps_to(level: float, curve: dict[int, float]) -> float:
+    steps = steps_to_expert(list(curve), list(curve.values()), level)
+    return math.inf if steps is None else steps
 
 
 def store(path: Path, task: str, seed: int, rows: list[dict[str, Any]]) -> None:

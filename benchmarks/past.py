@@ -1,0 +1,59 @@
+"""Steps to get a fifth past a poor demonstrator: with `task_reward`, and with SAC from scratch.
+
+On `halfcheetah` the demonstrator is the task's clone. On the mock rig it is too slow to arrive.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+from studies import RESULTS
+from tabulate_runs import Seeds, Tasks, curve_of, recorded, steps_to, store, trained
+
+from mrfil_ray.runs.stage import measure, stage_for
+
+TASKS: dict[str, dict[str, Any]] = {
+    "halfcheetah": {"env": "HalfCheetah-v5", "steps": 8000, "eval_episodes": 5, "eval_every": 1000},
+    "reach": {"env": "mock_rigs:Reach-v0", "steps": 3000, "eval_episodes": 50, "eval_every": 500},
+}
+DEMONSTRATIONS = {"halfcheetah": 4, "reach": 10}
+
+
+def dawdle(observation: np.ndarray) -> np.ndarray:
+    way = observation[2:] - observation[:2]
+    return 0.15 * way / np.linalg.norm(way)
+
+
+def main(
+    task: Tasks = None,
+    seed: Seeds = None,
+    algo: Tasks = None,
+    out: Path = Path("runs/past"),
+) -> None:
+    for number in seed or range(3):
+        for name in task or TASKS:
+            given, folder = TASKS[name] | {"seed": number}, out / f"{name}-{number}"
+            if name == "reach":
+                expert = "past:dawdle"
+            else:
+                own = {"task": name, "algo": "bc", "seed": number, "eval_episodes": 0}
+                trained(folder / "bc", own)
+                expert = str(folder / "bc")
+            stage = stage_for(expert, {"env": given["env"]})
+            level = measure(expert, stage, 4 * given["eval_episodes"])["mean_return"]
+            demos = recorded(folder, given["env"], expert, DEMONSTRATIONS[name], number)
+            runs = {
+                "mrfil": {"demos": demos, "keep_failures": True, "task_reward": 1},
+                "sac": {"steps": 4 * given["steps"], "eval_every": 2 * given["eval_every"]},
+            }
+            for method in algo or runs:
+                own = given | {"algo": method, "choice_steps": 0} | runs[method]
+                returns = curve_of(trained(folder / method, own))
+                row = {"demonstrator": round(level, 2), "last": round(returns[max(returns)], 2)}
+                row |= {"steps": max(returns), "steps_to_pass": steps_to(1.2 * level, returns)}
+                store(RESULTS / "past.csv", f"{name}/{method}", number, [row])
+
+
+if __name__ == "__main__":
+    typer.run(main)
