@@ -41,7 +41,7 @@ class Choices(nn.Module):
             "table": self.first + (real.cumsum() - 1).reshape(real.shape),
             "padding": np.where(real, 0, -1e9).astype(np.float32),
             "cells": np.flatnonzero(real),
-            "gain": np.float32([1] * self.first + [LOGIT_GAIN] * len(values)),
+            "gain": [1.0] * self.first + [LOGIT_GAIN] * len(values),
             "order": np.argsort([*continuous, *discrete]),
         }.items():
             self.register_buffer(name, torch.tensor(value), persistent=False)

@@ -1,15 +1,10 @@
 """Meta-World's tasks as `mrfil_ray.tasks.arms:MetaWorld-v0`. They need the `arms` extra."""
 
-import os
-import sys
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-
-if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-    os.environ.setdefault("MUJOCO_GL", "egl")
 import mujoco
+import numpy as np
 
 
 class MetaWorld(gym.Env[np.ndarray, np.ndarray]):
@@ -52,24 +47,34 @@ class MetaWorldCamera(MetaWorld):
     """It shows one camera, and the hand's place and opening. No object or goal is measured."""
 
     def __init__(self, name: str, size: int = 96, render_mode: str | None = None) -> None:
+        from mujoco.egl import GLContext  # mujoco.Renderer would need MUJOCO_GL set beforehand.
+
         super().__init__(name, render_mode)
         self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
             camera=gym.spaces.Box(0, 255, (size, size, 3), np.uint8),
             hand=gym.spaces.Box(-np.inf, np.inf, (4,), np.float64),
         )
-        self.view = mujoco.MjvCamera()
+        self.view, model = mujoco.MjvCamera(), self.task.model
         self.view.lookat, self.view.distance = (0, 0.7, 0.08), 0.85
         self.view.azimuth, self.view.elevation = -130, -40
+        self.scene, self.port = mujoco.MjvScene(model, 1000), mujoco.MjrRect(0, 0, size, size)
         # Software rendering takes ten times as long with these.
-        self.task.model.vis.quality.offsamples = 0
-        self.renderer = mujoco.Renderer(self.task.model, size, size)
+        model.vis.quality.offsamples = 0
         for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
-            self.renderer.scene.flags[effect] = False
+            self.scene.flags[effect] = False
+        self.gl = GLContext(size, size)
+        self.gl.make_current()
+        self.canvas = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.canvas)
 
     def seen(self, state: np.ndarray, *rest: Any) -> Any:
-        self.state = state
-        self.renderer.update_scene(self.task.data, self.view)
-        return {"camera": self.renderer.render(), "hand": state[:4]}, *rest
+        self.state, frame = state, np.empty((self.port.height, self.port.width, 3), np.uint8)
+        shown = mujoco.MjvOption(), None, self.view, mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(self.task.model, self.task.data, *shown, self.scene)
+        self.gl.make_current()
+        mujoco.mjr_render(self.port, self.scene, self.canvas)
+        mujoco.mjr_readPixels(frame, None, self.port, self.canvas)
+        return {"camera": frame[::-1], "hand": state[:4]}, *rest
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         result = super().reset(seed=seed)
@@ -80,7 +85,9 @@ class MetaWorldCamera(MetaWorld):
         return self.seen(*super().step(action))
 
     def close(self) -> None:
-        self.renderer.close()
+        self.gl.make_current()
+        self.canvas.free()
+        self.gl.free()
         super().close()
 
 
