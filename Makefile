@@ -1,4 +1,5 @@
-PYTHON ?= python3.11
+VERSION := $(file < .python-version)
+PYTHON ?= python$(VERSION)
 WORKERS ?= 2
 BIN := .venv/bin
 
@@ -7,15 +8,15 @@ BIN := .venv/bin
 install: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/python$(VERSION) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
 
-# Meta-World needs an older MuJoCo than the gaits were measured on, so it gets its own environment.
+# The arms need an older MuJoCo than the gaits were measured on, so they get their own environment.
 arms: .venv-arms/installed
 
 .venv-arms/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv-arms
+	test -x .venv-arms/bin/python$(VERSION) || $(PYTHON) -m venv --clear .venv-arms
 	grep -v '^mujoco' constraints.txt > .venv-arms/constraints.txt
 	.venv-arms/bin/pip install --quiet -c .venv-arms/constraints.txt -e '.[arms]'
 	touch $@

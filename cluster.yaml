@@ -25,16 +25,15 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
-  - test -x ~/mrfil/venv/bin/pip || python3.11 -m venv ~/mrfil/venv
+  - test -x ~/mrfil/venv/bin/python3.14 || python3.14 -m venv --clear ~/mrfil/venv
   - grep -qs mrfil/venv ~/.bashrc || echo 'export PATH="$HOME/mrfil/venv/bin:$PATH"' >> ~/.bashrc
-  # Debian 12's pip rejects some of the wheels in PyTorch's index.
+  # Older pips reject some of the wheels in PyTorch's index.
   - ~/mrfil/venv/bin/pip install -q --upgrade pip
-  # The P40 needs the CUDA 12.6 build: the default one, for CUDA 13, leaves that card out.
-  # That index may lack the other pinned versions, which the last line installs.
-  - >-
-    ~/mrfil/venv/bin/pip install -q "$(grep ^torch== ~/mrfil/project/constraints.txt)"
-    --index-url https://download.pytorch.org/whl/cu126
-  - ~/mrfil/venv/bin/pip install -q -c ~/mrfil/project/constraints.txt -e ~/mrfil/project
+  # The P40 needs torch's build for CUDA 12.6, which ends with 2.14. Leave this line out for a
+  # card from Turing on. That index may lack the other pinned versions, which come afterwards.
+  - ~/mrfil/venv/bin/pip install -q 'torch==2.14.*' --index-url https://download.pytorch.org/whl/cu126
+  - grep -v ^torch== ~/mrfil/project/constraints.txt > ~/mrfil/constraints.txt
+  - ~/mrfil/venv/bin/pip install -q -c ~/mrfil/constraints.txt -e ~/mrfil/project
 
 # Ray counts each machine's CPUs and GPUs itself. Its newer autoscaler never starts a local
 # provider's workers, hence the older one.

@@ -1,6 +1,7 @@
 """Steps to get a fifth past a poor demonstrator: with `task_reward`, and with SAC from scratch.
 
 On `halfcheetah` the demonstrator is the task's clone. On the mock rig it is too slow to arrive.
+SAC gets four times the steps that `task_reward` needed.
 """
 
 from pathlib import Path
@@ -14,7 +15,7 @@ from tabulate_runs import Seeds, Tasks, curve_of, recorded, steps_to, store, tra
 from mrfil_ray.runs.stage import measure, stage_for
 
 TASKS: dict[str, dict[str, Any]] = {
-    "halfcheetah": {"env": "HalfCheetah-v5", "steps": 8000, "eval_episodes": 5, "eval_every": 1000},
+    "halfcheetah": {"env": "HalfCheetah-v5", "steps": 6000, "eval_episodes": 5, "eval_every": 1000},
     "reach": {"env": "mock_rigs:Reach-v0", "steps": 3000, "eval_episodes": 50, "eval_every": 500},
 }
 DEMONSTRATIONS = {"halfcheetah": 4, "reach": 10}
@@ -28,7 +29,6 @@ def dawdle(observation: np.ndarray) -> np.ndarray:
 def main(
     task: Tasks = None,
     seed: Seeds = None,
-    algo: Tasks = None,
     out: Path = Path("runs/past"),
 ) -> None:
     for number in seed or range(3):
@@ -43,16 +43,15 @@ def main(
             stage = stage_for(expert, {"env": given["env"]})
             level = measure(expert, stage, 4 * given["eval_episodes"])["mean_return"]
             demos = recorded(folder, given["env"], expert, DEMONSTRATIONS[name], number)
-            runs = {
-                "mrfil": {"demos": demos, "keep_failures": True, "task_reward": 1},
-                "sac": {"steps": 4 * given["steps"], "eval_every": 2 * given["eval_every"]},
-            }
-            for method in algo or runs:
-                own = given | {"algo": method, "choice_steps": 0} | runs[method]
-                returns = curve_of(trained(folder / method, own))
+            own = {"demos": demos, "keep_failures": True, "task_reward": 1}
+            for method in ("mrfil", "sac"):
+                own |= {"algo": method, "choice_steps": 0}
+                returns = curve_of(trained(folder / method, given | own))
+                passed = steps_to(1.2 * level, returns)
                 row = {"demonstrator": round(level, 2), "last": round(returns[max(returns)], 2)}
-                row |= {"steps": max(returns), "steps_to_pass": steps_to(1.2 * level, returns)}
+                row |= {"steps": max(returns), "steps_to_pass": passed}
                 store(RESULTS / "past.csv", f"{name}/{method}", number, [row])
+                own = {"steps": 4 * max(min(passed, given["steps"]), given["eval_every"])}
 
 
 if __name__ == "__main__":

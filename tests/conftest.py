@@ -1,4 +1,3 @@
-import os
 import subprocess
 
 import pytest
@@ -10,9 +9,6 @@ from mrfil_ray.algorithms.connection import RAY
 from mrfil_ray.data.readers import npz
 from mrfil_ray.errors import UserError
 from mrfil_ray.nets.compute import computing
-
-# Ray lowers its workers' priority, so a test in another process would starve them.
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -116,7 +116,9 @@ def test_another_size_or_order_is_converted(demos, change, words):
 )
 def test_a_view_that_does_not_fit_is_named(demos, given, complaints):
     found = [text for text, level in matched(demos, **given)[1].items() if level != "note"]
-    assert len(found) == len(complaints) and all(map(str.__contains__, found, complaints))
+    assert len(found) == len(complaints) and all(
+        map(str.__contains__, found, complaints, strict=True)
+    )
 
 
 def test_a_missing_camera_stops_and_a_spare_one_is_left_out(demos):

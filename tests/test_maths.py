@@ -97,7 +97,10 @@ def test_mbsr_moves_the_actor_only_in_the_papers_preset(rope, algo, paper):
     agent = agent_on(make_mrfil, rope.episodes, algo=algo, **sizes)
     pretrain(agent)
     assert (type(agent) is PaperMRFIL) == paper
-    assert all(map(torch.equal, agent.actor.parameters(), agent.clone.parameters())) != paper
+    assert (
+        all(map(torch.equal, agent.actor.parameters(), agent.clone.parameters(), strict=True))
+        != paper
+    )
     assert not torch.equal(agent.critic.weights[0], agent.target_critic.weights[0])
 
 

@@ -1,5 +1,8 @@
 """Experts in every form."""
 
+import io
+import os
+import pickle
 from functools import partial
 
 import gymnasium as gym
@@ -16,6 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.errors import UserError
 from mrfil_ray.policies.load import load_policy
+from mrfil_ray.policies.weights import read_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 OFF_POLICY = {"buffer_size": 1000, "batch_size": 32}
@@ -153,3 +157,26 @@ def test_bad_policies(name, message, tmp_path, monkeypatch):
         (tmp_path / junk).write_text("junk")
     with pytest.raises(UserError, match=message):
         actions(name, ROPE, np.ones((1, 3), np.float32))
+
+
+def in_old_format(value):
+    torch.save(value, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+    return file.getvalue()
+
+
+def test_torchs_old_format_gives_its_tensors():
+    table = torch.arange(12.0).view(3, 4)
+    saved = {"net": torch.nn.Linear(2, 3).state_dict(), "part": table.T[1:], "n": torch.tensor(7)}
+    torch.testing.assert_close(read_weights(in_old_format(saved)), saved, rtol=0, atol=0)
+    with pytest.raises(ValueError, match="buffer"):
+        read_weights(in_old_format(table)[:-4])
+
+
+def test_torchs_old_format_runs_no_code(tmp_path):
+    class Call:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    with pytest.raises(pickle.UnpicklingError, match="mkdir is not a tensor"):
+        read_weights(in_old_format(Call()))
+    assert not (tmp_path / "made").exists()

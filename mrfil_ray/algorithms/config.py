@@ -51,7 +51,7 @@ class HeadStart(NamedTuple):
 def alias(theirs: str) -> Any:
     """RLlib's option as a view of our setting. The config stores only what was given this way."""
 
-    def read(config: "ImitationConfig") -> Any:
+    def read(config: ImitationConfig) -> Any:
         given = vars(config)[theirs]
         return config.in_force(ALIASES[theirs]) if given is None else given
 

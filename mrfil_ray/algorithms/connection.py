@@ -22,6 +22,7 @@ OFFLINE = {
     "RAY_USAGE_STATS_REPORT_URL": "off",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+NICENESS = "RAY_worker_niceness"
 
 
 def connect(address: str | None = None, dashboard: bool = False, **options: Any) -> str | None:
@@ -49,6 +50,8 @@ def loopback_only(dashboard: bool) -> Iterator[None]:
     """A Ray started inside binds to loopback and looks nothing up."""
     # Workers can then import whatever this process can: module:Id above all.
     variables = OFFLINE | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # Ray lowers its workers' priority, so on a busy machine a run would wait long for its reward.
+    variables[NICENESS] = os.environ.get(NICENESS, "0")
     if dashboard:
         variables |= another_home()
     with inherited(variables), local_node(api_server=dashboard):

@@ -20,7 +20,7 @@ Out = Annotated[
 Nodes = Annotated[int | None, typer.Option(min=1, help="Machines to wait for.", metavar="N")]
 
 
-def checked(file: Path, paths: Path | None = None) -> "Sweep":
+def checked(file: Path, paths: Path | None = None) -> Sweep:
     from mrfil_ray.experiments.sweep import Sweep
     from mrfil_ray.experiments.sweep_file import read_sweep
 

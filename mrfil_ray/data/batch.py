@@ -1,12 +1,11 @@
 """Transitions as a method learns from them: tensors, in normalised units."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-Columns = TypeVar("Columns", bound=tuple[Any, ...])
 """A named tuple of tensors with the same leading dimensions. A column may be None."""
 
 
@@ -33,16 +32,18 @@ class Batch(NamedTuple):
         return self.reward
 
 
-def mapped(function: Callable[[Tensor], Tensor], columns: Columns) -> Columns:
+def mapped[Columns: tuple[Any, ...]](
+    function: Callable[[Tensor], Tensor], columns: Columns
+) -> Columns:
     kind: Any = type(columns)
     return kind(*(None if column is None else function(column) for column in columns))
 
 
-def select(columns: Columns, rows: Tensor | slice | int) -> Columns:
+def select[Columns: tuple[Any, ...]](columns: Columns, rows: Tensor | slice | int) -> Columns:
     return mapped(lambda column: column[rows], columns)
 
 
-def concatenate(parts: Sequence[Columns], dim: int = 0) -> Columns:
+def concatenate[Columns: tuple[Any, ...]](parts: Sequence[Columns], dim: int = 0) -> Columns:
     """A column that any part lacks is left out."""
     if len(parts) == 1:
         return parts[0]
@@ -55,14 +56,14 @@ def concatenate(parts: Sequence[Columns], dim: int = 0) -> Columns:
     )
 
 
-def split(columns: Columns, rows: int) -> Iterator[Columns]:
+def split[Columns: tuple[Any, ...]](columns: Columns, rows: int) -> Iterator[Columns]:
     return (select(columns, slice(i, i + rows)) for i in range(0, len(columns[0]), rows))
 
 
-def unflatten(columns: Columns, *shape: int) -> Columns:
+def unflatten[Columns: tuple[Any, ...]](columns: Columns, *shape: int) -> Columns:
     return mapped(lambda column: column.unflatten(0, shape), columns)
 
 
-def unbind(columns: Columns) -> Iterator[Columns]:
+def unbind[Columns: tuple[Any, ...]](columns: Columns) -> Iterator[Columns]:
     """The slices along the first dimension, such as one batch for each update."""
     return (select(columns, i) for i in range(len(columns[0])))

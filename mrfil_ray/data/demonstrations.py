@@ -271,7 +271,7 @@ class Demonstrations:
         return self.keep(to_go % one_in == 0)
 
     @staticmethod
-    def join(parts: Sequence["Demonstrations"]) -> "Demonstrations":
+    def join(parts: Sequence[Demonstrations]) -> Demonstrations:
         """With the cameras that they all have."""
         if len(parts) == 1:
             return parts[0]

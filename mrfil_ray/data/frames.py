@@ -75,7 +75,7 @@ class Frames:
         return cls.lazy("The array of frames", array.shape, partial(rows_of, array))
 
     @classmethod
-    def join(cls, parts: Sequence["Frames"]) -> Self:
+    def join(cls, parts: Sequence[Frames]) -> Self:
         return cls(parts[0].shape, tuple(clip for part in parts for clip in part.clips))
 
     def __len__(self) -> int:

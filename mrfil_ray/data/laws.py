@@ -45,7 +45,7 @@ class Steps:
         switches = np.sign(self.actions[0] - self.middle)
         return np.hstack([self.states, self.last_changes, *self.actions, switches])
 
-    def openings(self) -> "Steps":
+    def openings(self) -> Steps:
         """The rows that nothing recorded leads up to, as if they began at rest."""
         rows = np.isnan(self.last_changes).any(1)
         states, actions = self.states[rows], self.actions[[0] * LAGS][:, rows]

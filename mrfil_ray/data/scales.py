@@ -49,7 +49,7 @@ class Scales:
     action_noise: np.ndarray
 
     @classmethod
-    def of(cls, demos: Demonstrations) -> "Scales":
+    def of(cls, demos: Demonstrations) -> Scales:
         rows = some_rows(demos)
         runs = followed(demos, rows, 2)
         first, second, third = (demos.actions[runs + step].astype(float) for step in range(3))

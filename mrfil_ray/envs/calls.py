@@ -39,7 +39,7 @@ def guarded(owner: str, name: str, call: Callable[..., Any], *args: Any, **kwarg
     try:
         with watched(owner, name):
             return call(*args, **kwargs)
-    except (RunError, UserError):
+    except RunError, UserError:
         raise
     except SystemExit as error:
         raise RunError(f"The {owner} called sys.exit({error.code!r}) in its {name}.") from error

@@ -118,7 +118,7 @@ class FlatEnv(gym.Wrapper[np.ndarray, np.ndarray, Any, Any]):
         """Imitation needs no reward, so one that is no number stops nothing."""
         try:
             return 0.0 if reward is None else np.asarray(reward, float).item()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.warn_once(
                 "The environment's reward is not a single number, so no return is reported. To "
                 "have one, combine its parts in a wrapper such as TransformReward."

@@ -94,7 +94,7 @@ class EnvSpec:
         observations = spaces.Box(-np.inf, np.inf, (self.states,), np.float32)
         return observations, spaces.Box(self.low, self.high)
 
-    def check_same_spaces(self, now: "EnvSpec") -> None:
+    def check_same_spaces(self, now: EnvSpec) -> None:
         """A run's steps and its policy mean something only in the spaces that it began with."""
         if difference := self.difference(now):
             raise UserError(
@@ -102,7 +102,7 @@ class EnvSpec:
                 "Put them back, or start another run."
             )
 
-    def difference(self, now: "EnvSpec") -> str | None:
+    def difference(self, now: EnvSpec) -> str | None:
         parts = {
             "observation keys": lambda spec: list(spec.layout.items()),
             "number of observations": lambda spec: spec.columns,

@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     high: float = math.nan
     seeds: int = 0
 
-    def over(self, other: "Estimate") -> "Estimate":
+    def over(self, other: Estimate) -> Estimate:
         """The difference, with the two intervals combined by Newcombe's square-and-add rule."""
         lead = self.mean - other.mean
         below = math.hypot(self.mean - self.low, other.high - other.mean)
@@ -86,7 +86,7 @@ class Entry:
     def is_bc(self) -> bool:
         return bool(self.trials["algo"].iloc[0] == "bc")
 
-    def clones(self) -> "Entry":
+    def clones(self) -> Entry:
         """The policies that these runs cloned, as if BC had been run by itself."""
         figures = {name: self.trials[f"bc_{name}"] for name in (*MEASURES, *SUCCESS)}
         own = pd.DataFrame(figures).dropna(how="all").reindex(columns=self.trials.columns)

@@ -48,7 +48,7 @@ class Label:
         parts = (f"{k.removeprefix('env_args.')}={as_word(v)}" for k, v in self.settings.items())
         return " ".join([self.name, *parts])
 
-    def without(self, *names: str) -> "Label":
+    def without(self, *names: str) -> Label:
         return Label(self.name, {k: v for k, v in self.settings.items() if k not in names})
 
 

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -17,7 +17,6 @@ from mrfil_ray.settings import RunSettings
 
 MOST_PER_GPU = 8
 Resources = dict[str, float]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def wait_for(count: int, seconds: float) -> list[Machine]:
     return found
 
 
-def on_each(function: Callable[[], T]) -> dict[Machine, T]:
+def on_each[T](function: Callable[[], T]) -> dict[Machine, T]:
     task: Any = ray.remote(num_cpus=0, max_retries=0)(function)
     calls = {
         machine: task.options(

@@ -50,7 +50,7 @@ class Storage:
         with self.output(name) as stream:
             stream.write(content)
 
-    def output(self, name: str) -> "fs.NativeFile":
+    def output(self, name: str) -> fs.NativeFile:
         if self.fs.type_name == "local":
             self.fs.create_dir(f"{self.root}/{name}".rpartition("/")[0])
         return self.fs.open_output_stream(f"{self.root}/{name}", compression=None)

@@ -11,19 +11,17 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
-Result = TypeVar("Result")
-
 allowed = ContextVar("allowed", default=False)
-recording: ContextVar["Recording | None"] = ContextVar("recording", default=None)
+recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 
-def on_host(call: Callable[[], Result]) -> Result:
+def on_host[Result](call: Callable[[], Result]) -> Result:
     """What `call` returns: tensors of constant shapes, and numbers. No gradient runs through it."""
     under_way = recording.get()
     return call() if under_way is None else under_way.interrupt(call)

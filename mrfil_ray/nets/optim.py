@@ -1,15 +1,12 @@
 """AdamW, the schedule of a supervised fit, and the Polyak update."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mrfil_ray.nets.graphs import Graphs, on_host
 from mrfil_ray.nets.metrics import Progress
-
-Rows = TypeVar("Rows")
 
 
 class AdamW(nn.Module):
@@ -73,7 +70,7 @@ class AdamW(nn.Module):
         )
 
 
-def minimise(
+def minimise[Rows](
     loss: Callable[[Rows], Tensor],
     draw: Callable[[], Rows],
     optimiser: AdamW,

@@ -56,10 +56,10 @@ class Soap(AdamW):
         gradients = joined(gradients)
         on_host(lambda: self.observe(gradients))
         torch._foreach_zero_(self.moves)
-        self.adamw(self.moves, list(map(into_bases, gradients, self.bases)))
+        self.adamw(self.moves, list(map(into_bases, gradients, self.bases, strict=True)))
         steps = [
             part
-            for move in map(out_of_bases, self.moves, self.bases)
+            for move in map(out_of_bases, self.moves, self.bases, strict=True)
             for part in move.split([len(move) - 1, 1])
         ]
         on_host(lambda: self.take(steps))

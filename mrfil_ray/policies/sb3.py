@@ -4,7 +4,6 @@ A zip holds weights, and names the code around them. Only code that is known her
 """
 
 import base64
-import io
 import json
 import math
 import pickletools
@@ -20,6 +19,7 @@ from torch import Tensor, nn
 
 from mrfil_ray.envs import EnvSpec
 from mrfil_ray.errors import UserError
+from mrfil_ray.policies.weights import read_weights
 
 MAX_BYTES = 2**30
 CRITIC = "critic.optimizer.pth"
@@ -75,8 +75,9 @@ def read_zip(path: Path, env: EnvSpec) -> ZipPolicy:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise UserError("it declares more than the limit of 1 GiB.")
-            data, weights = json.loads(archive.read("data")), tensors(archive, "policy.pth")
-            critic = tensors(archive, CRITIC) if CRITIC in archive.namelist() else {}
+            data = json.loads(archive.read("data"))
+            weights = read_weights(archive.read("policy.pth"))
+            critic = read_weights(archive.read(CRITIC)) if CRITIC in archive.namelist() else {}
         policy = ZipPolicy(data, weights, env)
         if sign := sign_of_normalising(path, data, critic, env):
             raise UserError(
@@ -89,10 +90,6 @@ def read_zip(path: Path, env: EnvSpec) -> ZipPolicy:
     except Exception as error:
         cause = str(error).splitlines()[0][:100]
         raise UserError(f"{path} is not a whole Stable-Baselines3 zip ({cause}).") from None
-
-
-def tensors(archive: zipfile.ZipFile, name: str) -> Any:
-    return torch.load(io.BytesIO(archive.read(name)), map_location="cpu", weights_only=True)
 
 
 def check_code(data: dict[str, Any], options: dict[str, Any], weights: dict[str, Tensor]) -> None:

@@ -76,6 +76,6 @@ def part_at(observation: Any, key: str) -> Any:
     try:
         for name in key.split("/"):
             observation = observation[name if isinstance(observation, Mapping) else int(name)]
-    except (LookupError, ValueError, TypeError):
+    except LookupError, ValueError, TypeError:
         raise UserError(f"The observation lacks '{key}', which the policy takes.") from None
     return observation

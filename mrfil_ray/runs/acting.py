@@ -79,7 +79,7 @@ class ClockRunner:
                     self.newest = weights, weights.model and OnnxPolicy(weights.model, weights.seed)
                 else:
                     self.requests.put((name, arguments))
-        except (EOFError, OSError):
+        except EOFError, OSError:
             pass  # The learner's process is gone.
         finally:
             self.end()

@@ -32,7 +32,7 @@ class Measure(NamedTuple):
         values = np.array([read(result) for result in results], float)
         return values[np.isfinite(values)]
 
-    def scale(self, results: Iterable[EpisodeResult]) -> "Scale":
+    def scale(self, results: Iterable[EpisodeResult]) -> Scale:
         """From the worst of these episodes to the best, or to the demonstrator."""
         if self.name == "outcomes":
             return Scale(self, 0, 1)
@@ -62,7 +62,7 @@ class Belief(NamedTuple):
     weight: float
     """How many episodes it rests on, the prior's included."""
 
-    def wary(self) -> "Belief":
+    def wary(self) -> Belief:
         """With more spread the fewer its episodes, which may just not have shown a fall yet."""
         return self._replace(spread=(self.spread * self.weight + 0.25 * 2) / (self.weight + 2))
 
@@ -77,7 +77,7 @@ class Scale:
     low: float
     high: float
 
-    def widened(self) -> "Scale":
+    def widened(self) -> Scale:
         """At least as wide as its values are large."""
         return replace(self, low=min(self.low, self.high - abs(self.high)))
 

@@ -190,6 +190,6 @@ class RunFolder:
             try:
                 with path.open("rb") as file:
                     return dict(np.load(file))
-            except (zipfile.BadZipFile, ValueError, EOFError):
+            except zipfile.BadZipFile, ValueError, EOFError:
                 path.rename(path.with_suffix(".damaged"))
         return None

@@ -79,7 +79,7 @@ class Plan:
         """Whether pre-training leaves the clone as it is, if there is one."""
         return not (self.settings.from_runs or getattr(self.settings, "mbsr_trains_actor", False))
 
-    def of_method(self, algo: str) -> "Plan":
+    def of_method(self, algo: str) -> Plan:
         """Enough of a plan to read that method's journal in the same spaces."""
         return replace(self, settings=self.settings.model_copy(update={"algo": algo}))
 

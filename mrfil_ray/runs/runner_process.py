@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import gymnasium as gym
@@ -21,7 +21,6 @@ from mrfil_ray.policies.rollout import Rollout
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Plan
 
-T = TypeVar("T")
 RUNNER_LOCK = ".runner.lock"
 CLOSING_S = 20.0
 """How long the environment gets to close, which may park a rig."""
@@ -57,7 +56,7 @@ class RunnerProcess:
 
     # Requests.
 
-    def visit(self, recipe: EnvRecipe, function: Callable[[FlatEnv], T]) -> T:
+    def visit[T](self, recipe: EnvRecipe, function: Callable[[FlatEnv], T]) -> T:
         """`recipe.visit`, but in the process, where the environment then stays open."""
         self.register(recipe)
         self.send("visit", recipe, function)
@@ -125,7 +124,7 @@ class RunnerProcess:
         while self.process and self.connection.poll(seconds):
             try:
                 kind, value = self.connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 kind, value = "error", None
             if kind == "answer":
                 return [value]

@@ -43,7 +43,7 @@ class RunState:
         return np.array(json.dumps(asdict(self) | {"curve": curve}))
 
     @staticmethod
-    def of(array: np.ndarray) -> "RunState":
+    def of(array: np.ndarray) -> RunState:
         stored = json.loads(array.item())
         if "bc_return" in stored:  # Format 3, whose policy.onnx was always the last policy.
             del stored["episodes"], stored["falls"]

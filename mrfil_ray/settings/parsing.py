@@ -3,14 +3,12 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from mrfil_ray.errors import UserError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -21,7 +19,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from {', '.join(known)}." if len(known) <= 20 else "See docs/settings.md."
 
 
-def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validated[Model: BaseModel](model: type[Model], values: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

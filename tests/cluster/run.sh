@@ -16,7 +16,8 @@ if [ "${1:-}" != inside ]; then
   work=$(mktemp -d /var/tmp/mrfil-cluster-XXXXXX)
   trap 'rm -rf "$work"' EXIT
   echo "== Fetching the wheels that the nodes will install from"
-  pip download -q -c "$project/constraints.txt" -d "$work/wheels" "$project" pip setuptools
+  grep -v ^torch== "$project/constraints.txt" >"$work/constraints.txt"
+  pip download -q -c "$work/constraints.txt" -d "$work/wheels" "$project" 'torch==2.14.*' pip setuptools
   unshare --net --mount --pid --fork --kill-child --mount-proc "$0" inside "$work"
   exit
 fi

@@ -34,7 +34,7 @@ def picture_shape(data: bytes) -> Shape | None:
         with opened(data) as picture:
             channels = {mode: count for count, (mode, _) in MODES.items()}[picture.mode]
             return picture.height, picture.width, channels
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None
 
 
