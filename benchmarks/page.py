@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 import matplotlib as mpl
-from studies import RESULTS, ROOT, STUDIES
+from stored import stored_results
+from studies import ROOT, STUDIES
 from tables import runs_of, table
 
 from mrfil_ray.experiments import plots
-from mrfil_ray.experiments.results import Results, read_results
+from mrfil_ray.experiments.results import Results
 
 
 def plot(study: str, results: Results) -> None:
@@ -25,7 +26,7 @@ def filled(text: str, results: Results) -> str:
 
 
 def write_page() -> None:
-    results = read_results(RESULTS)
+    results = stored_results()
     for study in ("comparison", "regime"):
         plot(study, results)
     for path in (ROOT / "README.md", ROOT / "docs/results.md"):

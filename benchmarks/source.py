@@ -41,4 +41,4 @@ def learning_modules(algo: str) -> list[str]:
 @cache
 def code_digest(algo: str) -> str:
     text = "\n".join(meaning(getsource(import_module(name))) for name in learning_modules(algo))
-    return hashlib.sha256(text.encode()).hexdigest()[:16] + "\n"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

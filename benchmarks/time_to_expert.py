@@ -11,12 +11,11 @@ import tempfile
 
 import numpy as np
 from measure import MRFIL, measure
-from studies import RESULTS, STUDIES
+from stored import stored_results
+from studies import STUDIES
 from tables import runs_of
 
-from mrfil_ray.experiments.results import read_results
-
-results, core = read_results(RESULTS), {min(os.sched_getaffinity(0))}
+results, core = stored_results(), {min(os.sched_getaffinity(0))}
 rows = {(row.algo, row.task): row for row in STUDIES["comparison"]}
 for task in sys.argv[1:]:
     seconds = {}

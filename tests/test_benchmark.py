@@ -3,35 +3,34 @@
 import pytest
 from helpers import ROOT
 from page import filled
-from run import is_stored
+from run import is_current
 from source import learning_modules, meaning
-from studies import RESULTS, STUDIES, Row, awaits_rerun
-
-from mrfil_ray.experiments.results import read_results, read_summary
+from stored import read_runs, stored_results
+from studies import STUDIES, Row, awaits_rerun
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
 def test_the_tables_are_made_from_the_stored_runs(name):
     text = (ROOT / name).read_text()
     assert "<!-- table " in text
-    assert filled(text, read_results(RESULTS)) == text, "python benchmarks/run.py remakes them"
+    assert filled(text, stored_results()) == text, "python benchmarks/run.py remakes them"
 
 
 def test_stored_runs_have_todays_settings(monkeypatch):
     monkeypatch.chdir(ROOT)
-    cache = {}
+    cache, stored = {}, read_runs()
     for row in (row for rows in STUDIES.values() for row in rows if row.algo != "dagger"):
-        if (RESULTS / row.name(0)).exists():
-            steps = read_summary(RESULTS / row.name(0))["env_steps"]
-            current = is_stored(row.name(0), row.given(0) | {"steps": steps}, cache)
+        if run := stored.get(row.name(0)):
+            current = is_current(run, row.given(0) | {"steps": run.summary["env_steps"]}, cache)
             assert current != awaits_rerun(row), row
 
 
 @pytest.mark.parametrize("change", [{"tau": 2}, {"steps": 25_001}, {"keep_one_in": 2}])
 def test_a_run_is_not_reused_for_other_settings(change):
     row = Row("mrfil", "hopper", 25_000)
-    assert is_stored(row.name(0), row.given(0), {})
-    assert not is_stored(row.name(0), row.given(0) | change, {})
+    run = read_runs()[row.name(0)]
+    assert is_current(run, row.given(0), {})
+    assert not is_current(run, row.given(0) | change, {})
 
 
 def test_a_run_is_outdated_by_its_own_methods_code_and_not_by_comments():

@@ -54,6 +54,7 @@ def test_thresholds_share_an_ensemble_and_a_killed_trial_is_retried(rope_file, t
     assert table["lost_steps"].sum() == 1
     counted = table[["env_steps", "eval_steps", "lost_steps"]].sum().sum()
     assert ledger.read_text().count("s") == counted
+    assert len(list(out.glob("demonstrations/*/clone-*.json"))) == table["bc_return"].nunique() == 1
     assert "ooo" not in ledger.read_text().replace("s", "")
     assert len(list(out.glob("demonstrations/*/ensemble-*.npz"))) == 1
     low, high = (summary(trial)["variance"] for trial in sorted(out.glob("trials/*")))

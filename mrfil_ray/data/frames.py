@@ -93,7 +93,7 @@ class Frames:
         """A uint8 [height, width, channels] for each of the ascending `numbers`, as a stream."""
         for clip, own in self.by_clip(numbers):
             distinct, counts = np.unique(own, return_counts=True)
-            for frame, count in zip(clip.read(distinct, self.shape), counts, strict=True):
+            for frame, count in zip(clip.read(distinct, self.shape), counts.tolist(), strict=True):
                 yield from repeat(frame, count)
 
     def digests(self, numbers: np.ndarray) -> np.ndarray:

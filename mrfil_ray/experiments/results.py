@@ -104,7 +104,7 @@ def read_results(root: Path) -> Results:
     folders = sorted({*found, *(root / "trials" / name for name in record)})
     if not folders:
         raise UserError(f"{root} holds no run and no sweep.")
-    rows, configs, curves, settings, variances = [], [], [], {}, {}
+    runs = {}
     for folder in folders:
         name = (
             str(folder.relative_to(root)).removeprefix("trials/")
@@ -118,6 +118,14 @@ def read_results(root: Path) -> Results:
         told = record.get(name, {})
         if told.get("status") in ("failed", "stopped early") and summary["status"] != "finished":
             summary |= told
+        runs[name] = config, summary
+    return results_of(runs)
+
+
+def results_of(runs: dict[str, tuple[dict[str, Any], dict[str, Any]]]) -> Results:
+    """From each trial's config and summary."""
+    rows, curves, settings, variances = [], [], {}, {}
+    for name, (config, summary) in runs.items():
         settings[name] = own = telling_settings(config)
         names = {
             "trial": name,
@@ -126,7 +134,6 @@ def read_results(root: Path) -> Results:
             "seed": config.get("seed"),
         }
         rows.append(flat(summary) | names)
-        configs.append(config)
         curves += [{"trial": name, **with_interval(point)} for point in summary.get("curve", [])]
         if "learner" in summary.get("variance", {}):
             variances[name] = summary["variance"]
@@ -137,7 +144,7 @@ def read_results(root: Path) -> Results:
     named = (key for pair in label(settings).values() for part in pair for key in part.settings)
     swept = list(dict.fromkeys(k.partition(".")[0] for k in named if k not in CONDITION_FACTS))
     for name in swept:
-        values = (config.get(name) for config in configs)
+        values = (config.get(name) for config, _ in runs.values())
         trials[name] = [str(v) if isinstance(v, list | dict) else v for v in values]
     points = pd.DataFrame(curves, columns=["trial", *CURVE]).astype(dict.fromkeys(CURVE, float))
     return Results(trials, points, swept, variances, settings)

@@ -91,7 +91,9 @@ class Graphs:
     def __init__(self) -> None:
         self.cases: dict[Hashable, Recording | None] = {}
 
-    def run(self, update: Callable[..., Result], *inputs: Any, case: Hashable = None) -> Result:
+    def run[Result](
+        self, update: Callable[..., Result], *inputs: Any, case: Hashable = None
+    ) -> Result:
         """`case` holds whatever else than its inputs decides which kernels the update runs."""
         if not allowed.get():
             return update(*inputs)

@@ -28,6 +28,7 @@ from mrfil_ray.runs.encoding import ENCODER_FILE, stored_encoder
 from mrfil_ray.runs.plan import Plan
 from mrfil_ray.runs.reuse import copy_sources
 from mrfil_ray.runs.sources import REUSED
+from mrfil_ray.settings import RunSettings
 
 KEPT_CHECKPOINTS = 2
 PACKAGES = ("mrfil-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
@@ -63,6 +64,10 @@ def plain(values: Any) -> Any:
     if values is None or isinstance(values, str | int | float):
         return json.loads(json.dumps(values))  # Without its subclass, such as an enum.
     return f"<{type(values).__name__} from Python>"
+
+
+def settings_of(config: Mapping[str, Any]) -> RunSettings:
+    return resolve({name: value for name, value in config.items() if name not in FACTS})
 
 
 def store_name(demos: Demonstrations) -> str:
@@ -137,7 +142,7 @@ class RunFolder:
 
     def plan(self, changes: Mapping[str, Any] = {}) -> Plan:
         config = self.config()
-        settings = resolve({k: v for k, v in config.items() if k not in FACTS} | dict(changes))
+        settings = settings_of({**config, **changes})
         env_spec = EnvSpec.of_facts(facts := config["environment"])
         recipe = EnvRecipe(
             str(settings.env),

@@ -192,7 +192,12 @@ class Run:
 
             @cache
             def measured(model: bytes) -> list[EpisodeResult]:
-                return [EpisodeResult.of(play(model, seed)) for seed in seeds]
+                def results() -> list[EpisodeResult]:
+                    return [EpisodeResult.of(play(model, seed)) for seed in seeds]
+
+                if selection.rivals()[0].name == CLONE and model == selection.model(CLONE):
+                    return evaluation.once_per_sweep(self.folder, self.plan, model, results)
+                return results()
 
             def figures(name: int | str) -> Figures:
                 return Figures.of(measured(selection.model(name)), self.history.tells_outcomes)

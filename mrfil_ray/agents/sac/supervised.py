@@ -11,6 +11,7 @@ from mrfil_ray.agents.agent import Phase
 from mrfil_ray.agents.bc.agent import ExpertActions, fit_clone
 from mrfil_ray.agents.sac.agent import SoftActorCritic
 from mrfil_ray.agents.sac.settings import SupervisedSettings
+from mrfil_ray.agents.sac.standard import Standard
 from mrfil_ray.data.episodes import Episodes, Source
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
@@ -49,10 +50,12 @@ class SupervisedSAC(SoftActorCritic):
         super().__init__(settings, normaliser, actor, demos)
         self.expert_actions = ExpertActions(self.demos)
         self.corrections = ReplayBuffer(settings.replay_size)
+        self.standard = Standard(settings.termination == "success")
         self.clone = copy.deepcopy(actor).requires_grad_(False)
 
     def remember(self, steps: Episodes) -> None:
         super().remember(steps)
+        self.standard.add(steps)
         if (corrected := steps.source == Source.INTERVENTION).any():
             self.corrections.add(self.normaliser.batch(steps.take(corrected)))
 
@@ -101,6 +104,6 @@ class SupervisedSAC(SoftActorCritic):
             yield CloningTarget(visited, self.clone.mode(visited), self.clone_weight())
 
     def clone_weight(self) -> float:
-        """High while there are too few real steps to know better."""
-        half = self.settings.bc_trust_steps
-        return self.settings.bc_trust * half / (half + int(self.replay.added)) if half else 1.0
+        """High while there are too few real steps to know better, or those show no better."""
+        half, steps = self.settings.bc_trust_steps, int(self.replay.added) * self.standard.kept()
+        return self.settings.bc_trust * half / (half + steps) if half else 1.0

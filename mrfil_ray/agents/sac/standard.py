@@ -1,0 +1,40 @@
+"""Whether training episodes succeed as often as they did at first, when the clone acted."""
+
+from statistics import NormalDist
+
+from mrfil_ray.data.episodes import Episodes
+
+EPISODES, OPENING_STEPS = 20, 2000
+"""The opening lasts until either is reached. It is held against as many of the newest episodes."""
+
+
+class Standard:
+    def __init__(self, ends_in_success: bool) -> None:
+        self.ends_in_success, self.steps = ends_in_success, 0
+        self.opening, self.later = dict[int, bool](), dict[int, bool]()
+
+    def add(self, steps: Episodes) -> None:
+        told = steps.outcome >= 0
+        known = (steps.terminals | steps.timeouts) & (told | self.ends_in_success)
+        for row in known.nonzero()[0]:
+            episode = int(steps.episode[row])
+            early = len(self.opening) < EPISODES and self.steps + row < OPENING_STEPS
+            own = self.opening if early or episode in self.opening else self.later
+            own[episode] = bool(steps.outcome[row] if told[row] else steps.terminals[row])
+        self.steps += len(steps)
+
+    def kept(self) -> float:
+        """1 unless the newest episodes do worse. It falls fast as that becomes likelier."""
+        if not (self.opening and self.later):
+            return 1.0
+        newest = list(self.later.values())[-EPISODES:]
+        if sum(newest) / len(newest) >= sum(self.opening.values()) / len(self.opening):
+            return 1.0
+        loss = success_rate(list(self.opening.values())) - success_rate(newest)
+        return min(2 * loss.cdf(0), 1) ** 2
+
+
+def success_rate(outcomes: list[bool]) -> NormalDist:
+    """About the posterior under Jeffreys' prior."""
+    mean = (sum(outcomes) + 0.5) / (len(outcomes) + 1)
+    return NormalDist(mean, (mean * (1 - mean) / (len(outcomes) + 2)) ** 0.5)

@@ -1,0 +1,35 @@
+"""The pull to the clone comes back where training episodes do worse than its own."""
+
+import numpy as np
+import pytest
+
+from mrfil_ray.agents.sac.standard import Standard
+from mrfil_ray.data.episodes import Episodes
+
+
+def ended(outcomes, told=True):
+    """Episodes of one step. A success terminates, and a failure runs out of time."""
+    won, rows = np.array(outcomes, bool), np.zeros((len(outcomes), 1))
+    outcome = won.astype(int) if told else np.full(len(won), -1)
+    return Episodes(rows, rows, rows, won, ~won, np.arange(len(won)), 0 * won, 0 * won, outcome)
+
+
+def kept(outcomes, told=True, ends_in_success=True, at_once=100):
+    standard, steps = Standard(ends_in_success), ended(outcomes, told)
+    for start in range(0, len(steps), at_once):
+        standard.add(steps.take(slice(start, start + at_once)))
+    return standard.kept()
+
+
+@pytest.mark.parametrize(
+    ("opening", "newest", "share"),
+    [(20, 20, 1), (12, 12, 1), (12, 18, 1), (20, 19, 0.2), (18, 10, 0)],
+)
+def test_trust_in_real_steps_falls_with_the_evidence_of_a_loss(opening, newest, share):
+    outcomes = [i < wins for wins in (opening, 0, newest) for i in range(20)]
+    assert kept(outcomes) == pytest.approx(share, abs=0.02)
+    assert kept(outcomes) == kept(outcomes, at_once=7) == kept(outcomes, told=False)
+
+
+def test_a_task_with_no_outcomes_is_left_alone():
+    assert kept([1] * 20 + [0] * 20, told=False, ends_in_success=False) == 1
