@@ -30,7 +30,7 @@ BETTER, NO_WORSE = 0.9, 1.05
 
 def wrapping(before: np.ndarray, after: np.ndarray) -> list[int]:
     """Columns that span one turn at most, and jump by a turn where they otherwise move little."""
-    change = np.abs(after - before)
+    change = abs(after - before)
     jumps = (change > 1.75 * math.pi).any(0)
     smooth = ~((change > 0.25 * math.pi) & (change <= 1.75 * math.pi)).any(0)
     one_turn = np.ptp(np.concatenate([before, after]), axis=0) <= math.tau + 1e-3
@@ -41,7 +41,7 @@ def flickering(demos: Episodes) -> list[int]:
     """Columns that only go back and forth between a few nearly equal values."""
     seen = np.sort(demos.observations, 0)
     levels = 1 + (np.diff(seen, axis=0) > 0).sum(0)
-    tiny = seen[-1] - seen[0] <= 0.02 * np.maximum(np.abs(seen).max(0), 1)
+    tiny = seen[-1] - seen[0] <= 0.02 * np.maximum(abs(seen).max(0), 1)
     change = demos.next_observations - demos.observations
     both_ways = np.minimum((change > 0).sum(0), (change < 0).sum(0)) >= levels
     return list(map(int, np.flatnonzero((levels <= 4) & tiny & both_ways)))

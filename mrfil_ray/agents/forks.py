@@ -32,13 +32,13 @@ def other_way(demos: Episodes) -> list[int]:
     # How far each episode strays from the straight way between its own ends.
     share = np.linspace(0, 1, PHASES)[:, None, None]
     detours = (phases - (1 - share) * first - share * last).mean(0)
-    for detour in detours.T[np.argsort(-np.abs(detours).min(0))]:
+    for detour in detours.T[np.argsort(-abs(detours).min(0))]:
         side = detour > 0
-        if min(side.sum(), (~side).sum()) < 2 or np.abs(detour).min() < 0.25:
+        if min(side.sum(), (~side).sum()) < 2 or abs(detour).min() < 0.25:
             continue
         one, other = detour[side], detour[~side]
         clear = one.min() - other.max() > CLEAR * max(np.ptp(one), np.ptp(other))
-        reasons = np.abs(np.corrcoef(side, ends.T)[0, 1:]) if ends.size else np.zeros(0)
+        reasons = abs(np.corrcoef(side, ends.T)[0, 1:]) if ends.size else np.zeros(0)
         if clear and not (reasons > FORETOLD).any():
             fewer = side if 2 * side.sum() < len(side) else ~side
             return [int(number) for number in demos.episode[starts][fewer]]

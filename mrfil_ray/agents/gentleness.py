@@ -20,11 +20,11 @@ def fastest_changes(demos: Episodes, width: np.ndarray) -> list[float | None]:
     """Each smooth action's. One that never changes has no scale to be limited by."""
     if demos.thinned or not (follows := demos.follows()).any():
         return [None] * len(width)
-    changes = np.abs(np.diff(demos.actions, axis=0))[follows]
+    changes = abs(np.diff(demos.actions, axis=0))[follows]
     if demos.last_actions is not None and demos.last_rows is not None:
         known = demos.last_rows < len(demos)
         last = demos.last_actions[known] - demos.actions[demos.last_rows[known]]
-        changes = np.vstack([changes, np.abs(last)])
+        changes = np.vstack([changes, abs(last)])
     pairs = zip(changes.max(0).tolist(), width, strict=True)
     return [most if 0 < most <= SMOOTH * span else None for most, span in pairs]
 
@@ -36,7 +36,7 @@ def gentle_rates(
     rates, firsts = fastest_changes(demos, width), demos.take(demos.time == 0)
     for i, column in enumerate(followed):
         if (most := rates[i]) and column is not None:
-            jumps = np.abs(firsts.actions[:, i] - firsts.observations[:, column])
+            jumps = abs(firsts.actions[:, i] - firsts.observations[:, column])
             rates[i] = float(jumps.max(initial=most))
     rates = [most and rounded(MULTIPLE * most) for most in rates]
     return rates if any(rates) else []

@@ -18,16 +18,16 @@ STILL = 0.1
 
 def carried(moves: np.ndarray, by: np.ndarray, time: np.ndarray) -> tuple[float, np.ndarray]:
     """The misfit and the weights of a robust linear fit, on the rows in which the column moves."""
-    size = np.abs(moves)
+    size = abs(moves)
     moving = size > 0.1 * np.quantile(size, 0.95)
     if moving.sum() < max(FEWEST_ROWS, len(moves) / 6):
         return np.inf, np.zeros(0)
     usual, trust = np.median(size[moving]), np.ones(moving.sum())
     for _ in range(6):
         weights = np.linalg.lstsq(by[moving] * trust[:, None], moves[moving] * trust)[0]
-        misses = np.abs(by[moving] @ weights - moves[moving]) / usual
+        misses = abs(by[moving] @ weights - moves[moving]) / usual
         trust = 1 / (misses + MISFIT / 2)
-    expected = np.abs(by @ weights)
+    expected = abs(by @ weights)
     hand_moves = expected > usual / 4
     waiting = hand_moves & (size < expected / 10) & (time < np.median(time[moving]))
     return float(np.median(misses)) if waiting.sum() > STILL * hand_moves.sum() else np.inf, weights

@@ -110,7 +110,7 @@ class Comparison:
     def holds_at_first(self, law: Law) -> bool:
         """Episodes begin alike, before any load or contact. Other units would show there too."""
         first = self.shown.openings()
-        holds = np.abs(law.residuals(first)) < 0.1 * np.abs(first.changes[:, law.target])
+        holds = abs(law.residuals(first)) < 0.1 * abs(first.changes[:, law.target])
         return bool(2 * holds.sum() > len(holds))
 
     def broken(self, law: Law, bar: Bar) -> bool:
@@ -131,7 +131,7 @@ class Comparison:
         if left > repair.bar.left or few_carry(before):
             return np.inf
         # A fault of the log is in every row. A load or a contact spares some, where the law holds.
-        holds = np.abs(law.residuals(self.shown)) < 0.2 * np.abs(repair.residuals)
+        holds = abs(law.residuals(self.shown)) < 0.2 * abs(repair.residuals)
         holds &= np.square(repair.residuals) > 0.2 * mean_square(before)
         return np.inf if holds.sum() > max(1, 0.01 * len(holds)) else left
 

@@ -50,7 +50,8 @@ def assemble(log: Log, reading: Reading) -> Demonstrations:
                 usable[gaps] = False
 
     rewards = known_rewards(log, ends, reading)
-    last_steps = np.maximum(ends - np.isin(ends, actionless), starts)
+    acted = ends - np.isin(ends, actionless)
+    last_steps = acted.clip(min=starts)
     per_episode = {
         "returns": None if rewards is None else episode_sums(rewards, starts),
         "outcomes": read_outcomes(log, starts, last_steps, reading),
@@ -99,7 +100,8 @@ class Spans:
         """How many usable rows come before each of `rows`."""
         begun = np.searchsorted(self.starts, rows)
         totals = np.append(0, np.cumsum(self.ends - self.starts))
-        return np.asarray(totals[begun] - np.maximum(np.append(0, self.ends)[begun] - rows, 0))
+        ahead = np.append(0, self.ends)[begun] - rows
+        return totals[begun] - ahead.clip(min=0)
 
 
 def step_numbers(steps: np.ndarray | None, starts: np.ndarray, count: int) -> np.ndarray:
@@ -157,7 +159,8 @@ def report_holes(
             rows = rows[~(np.isin(rows, ends) & np.isnan(log.data[role][rows]).all(1))]
         if not len(rows):
             continue
-        column = int(np.argmin(np.isfinite(log.data[role][rows[0]])))
+        finite = np.isfinite(log.data[role][int(rows[0])])
+        column = int(finite.argmin())
         names = column_names(log, role)
         name = f"'{names[column]}'" if names else f"column {column} of {log.names[role][0]}"
         if 2 * len(rows) > len(log):

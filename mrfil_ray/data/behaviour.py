@@ -30,7 +30,7 @@ def circles(states: np.ndarray) -> bool:
     """Whether an episode keeps coming back to where it has been, as a gait does."""
     count = len(states)
     picked = np.unique(np.linspace(0, count - 1, 200).astype(int))
-    apart = np.abs(picked[:, None] - np.arange(count)) / count
+    apart = abs(picked[:, None] - np.arange(count)) / count
     distances = np.where(apart > 0.05, cdist(states[picked], states), np.inf)
     nearest = apart[np.arange(len(picked)), distances.argmin(1)]
     return count >= 10 and bool((nearest > 0.2).mean() > 0.35)

@@ -170,7 +170,7 @@ def match_actions(demos: Demonstrations, env: EnvSpec, options: DemoOptions) -> 
     outside = (sample < low - slack) | (sample > high + slack)
     if options.action_units == "auto":
         sample = np.where(whole, 0, sample)
-        size, other = np.abs(sample), ((low != -1) | (high != 1)) & ~whole
+        size, other = abs(sample), ((low != -1) | (high != 1)) & ~whole
         # Resting on 1 is a sign of [-1, 1] only where 1 is not the environment's own bound.
         pinned = ((sample >= 0.99) & (high > 1.01)) | ((sample <= -0.99) & (low < -1.01))
         choice = "Give --set action_units=normalised if so, and action_units=env if not."
@@ -180,9 +180,7 @@ def match_actions(demos: Demonstrations, env: EnvSpec, options: DemoOptions) -> 
                 return demos, [Finding("error", f"{text} {choice}")]
             if size.max() > 0.5 and (high - low)[~whole].max() > 2.5:
                 found.append(Finding("warning", f"{text} {choice}"))
-        elif (far := (np.abs(2 * sample - low - high) > 8 * (high - low)).mean(0) > 0.5)[
-            ~whole
-        ].any():
+        elif (far := (abs(2 * sample - low - high) > 8 * (high - low)).mean(0) > 0.5)[~whole].any():
             columns = listed(np.flatnonzero(far), demos.action_names)
             text = (
                 f"Most actions in column {columns} lie far outside {bounds}. "

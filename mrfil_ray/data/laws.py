@@ -139,7 +139,7 @@ class Law:
     def driver(self, steps: Steps) -> int | None:
         """The action that weighs most in it, if any does."""
         kinds, sources = (column[self.terms] for column in steps.legend)
-        strength = np.abs(self.weights) * (self.high - self.low) * np.isin(kinds, ACTING)
+        strength = abs(self.weights) * (self.high - self.low) * np.isin(kinds, ACTING)
         return int(sources[strength.argmax()]) if strength.any() else None
 
     def driven(self, steps: Steps) -> np.ndarray:
@@ -149,7 +149,9 @@ class Law:
     def part(self, steps: Steps, *kinds: Kind) -> np.ndarray:
         """What the terms of these kinds add to each row's change."""
         chosen = np.isin(steps.legend[0][self.terms], kinds)
-        return np.asarray(steps.inputs[:, self.terms[chosen]] @ self.weights[chosen])
+        terms, weights = self.terms[chosen], self.weights[chosen]
+        inputs = steps.inputs[:, terms]
+        return inputs @ weights
 
 
 def liveliest(real: Episodes) -> np.ndarray:

@@ -57,7 +57,7 @@ def forward_moves(time: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def is_regular(clock: Clock, moves: np.ndarray) -> bool:
     period = np.median(moves)
-    even = np.mean(np.abs(moves - period) <= 0.25 * period)
+    even = np.mean(abs(moves - period) <= 0.25 * period)
     return clock.counts or bool(even >= (0.8 if clock.trust == Trust.DOUBTFUL else 0.6))
 
 
@@ -72,7 +72,7 @@ def sort(clock: Clock, log: Log) -> Sorted | None:
     moves = np.diff(time[rows])[inside]
     if not (moving := int(np.count_nonzero(moves))):
         return None
-    period = float(np.quantile(np.abs(moves[moves != 0][spaced(moving)]), 0.25))
+    period = float(np.quantile(abs(moves[moves != 0][spaced(moving)]), 0.25))
     origin = time[rows].min()
     from_zero = abs(origin) <= GAP * period
 

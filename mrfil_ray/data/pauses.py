@@ -12,7 +12,7 @@ def onset(actions: np.ndarray, scales: Scales) -> int:
     """The row at which the controls begin to leave rest, or 0 if they never do."""
     rest = np.median(actions[:3], axis=0)
     unit = 0.5 * scales.action_spread + 3 * scales.action_noise + 1e-9
-    away = (np.abs(actions - rest) / unit).max(1)
+    away = (abs(actions - rest) / unit).max(1)
     # Two steps running, so that one twitch does not end the pause.
     row = int(((away[:-1] > 1) & (away[1:] > 1)).argmax())
     # A demonstrator who eases in has begun well before the controls are clearly away.

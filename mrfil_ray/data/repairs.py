@@ -107,7 +107,7 @@ def exchanges(law: Law, shown: Steps) -> Iterator[Repair]:
 def graded(actions: np.ndarray) -> bool:
     """Not just switched between two values, as a gripper is: any line fits two points."""
     low, high = np.quantile(actions, [0.02, 0.98])
-    return bool((np.abs(2 * actions - low - high) < 0.9 * (high - low)).mean() > 0.2)
+    return bool((abs(2 * actions - low - high) < 0.9 * (high - low)).mean() > 0.2)
 
 
 def conversions(law: Law, shown: Steps) -> Iterator[Repair]:

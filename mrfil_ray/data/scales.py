@@ -67,4 +67,4 @@ class Scales:
         A column that moves at its usual speed does so, however slow that is, as a clock does.
         """
         tolerance = np.minimum(0.2 * self.spread, 0.3 * self.speed * steps) + 4 * self.noise
-        return np.asarray((np.abs(states - other) <= tolerance).all(-1))
+        return np.asarray((abs(states - other) <= tolerance).all(-1))

@@ -41,9 +41,9 @@ def never_varied(ours: np.ndarray, theirs: np.ndarray, scales: Scales, whole: bo
 
 
 def check_units(ours: np.ndarray, theirs: np.ndarray, names: tuple[str, ...]) -> Finding | None:
-    our_size, their_size = np.median(np.abs(ours), 0), np.median(np.abs(theirs), 0)
+    our_size, their_size = np.median(abs(ours), 0), np.median(abs(theirs), 0)
     live = their_size > 0.01
-    larger = live & (our_size > np.maximum(8 * np.abs(theirs).max(0), 2 * np.pi))
+    larger = live & (our_size > np.maximum(8 * abs(theirs).max(0), 2 * np.pi))
     if not larger.any():
         return None
     factor = np.median(our_size[larger] / their_size[larger])
@@ -62,13 +62,13 @@ def check_places(
     ours: np.ndarray, theirs: np.ndarray, scales: Scales, names: tuple[str, ...]
 ) -> Finding | None:
     our_mean, their_mean, their_width = ours.mean(0), theirs.mean(0), theirs.std(0)
-    our_width = ours.std(0) + 0.05 * scales.spread + 1e-6 * (1 + np.abs(our_mean))
-    apart = np.abs(our_mean - their_mean) / (our_width + their_width)
+    our_width = ours.std(0) + 0.05 * scales.spread + 1e-6 * (1 + abs(our_mean))
+    apart = abs(our_mean - their_mean) / (our_width + their_width)
     if not len(odd := np.flatnonzero(apart > 6)):
         return None
     if 1 < len(loose := np.flatnonzero(apart > 2)) <= MOST_EXCHANGED:
         # Sure only if every odd column has a close match, in one that is out of place itself.
-        gaps = np.abs(our_mean[loose] - their_mean[loose, None])
+        gaps = abs(our_mean[loose] - their_mean[loose, None])
         match = gaps <= 3 * (our_width[loose] + their_width[loose, None])
         match &= gaps <= 0.25 * gaps.diagonal()
         np.fill_diagonal(match, apart[loose] <= 6)

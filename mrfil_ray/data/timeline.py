@@ -52,7 +52,7 @@ def in_time_order(log: Log, reading: Reading) -> Timeline:
         return Timeline(log, None, bool(used))
     told = [steps_between(log.clocks[i], order, log) for i, order in used]
     if lost and not any(order.regular for _, order in used):
-        told.append(1 + np.abs(np.diff(np.searchsorted(np.sort(lost), log.origins()))))
+        told.append(1 + abs(np.diff(np.searchsorted(np.sort(lost), log.origins()))))
     return Timeline(log, reduce(np.maximum, told) if told else None, bool(used))
 
 
@@ -62,10 +62,11 @@ def without_strays(clock: Clock) -> Clock:
     moves = np.diff(clock.values[changes])
     if len(moves) < 20 or not (moves < 0).any():
         return clock
-    limit = 5 * np.nanmedian(np.abs(moves))
-    far = np.sign(moves) * (np.abs(moves) > limit)
+    limit = 5 * np.nanmedian(abs(moves))
+    far = np.sign(moves) * (abs(moves) > limit)
     strays = np.pad(far[:-1] * far[1:] < 0, 1)
-    restarts = np.diff(clock.values[changes[~strays]]) * np.sign(np.nanmedian(moves)) < -limit
+    sound, way = changes[~strays], np.sign(np.nanmedian(moves))
+    restarts = np.diff(clock.values[sound]) * way < -limit
     if not 0 < strays.mean() < 0.1 or not restarts.any():
         return clock
     lost = np.repeat(strays, np.diff(changes, append=len(clock.values)))
@@ -121,7 +122,7 @@ def steps_between(clock: Clock, order: Order, log: Log) -> np.ndarray:
             )
     else:
         period = float(np.median(forward))
-        jitter = 1.48 * np.median(np.abs(forward - period))
+        jitter = 1.48 * np.median(abs(forward - period))
         odd = moves > max(GAP * period, period + 3 * jitter)
         rows = np.flatnonzero((odd | (moves == 0) if order.regular else odd) & inside)
         if len(rows) and not order.coarse:

@@ -64,12 +64,12 @@ def match_camera(
         found.append(Finding("note", f"{sizes} The recording was converted."))
     ours = shown(demos, name, frames, demos.starts[:MOST_STARTS]).astype(np.float32)
     view, their_view = np.median(ours, 0), np.median(theirs, 0)
-    gaps = {words: np.abs(view[turn] - their_view).mean() for words, turn in TURNS.items()}
+    gaps = {words: abs(view[turn] - their_view).mean() for words, turn in TURNS.items()}
     if gaps[words := min(gaps, key=gaps.__getitem__)] < 0.5 * gaps[""]:
         text = f"The camera {name} was recorded {words}. The recording was converted."
         frames, found = converted(frames, shape, words), [*found, Finding("note", text)]
         gaps[""] = gaps[words]
-    if gaps[""] > 3 + np.abs(ours - view).mean() + np.abs(theirs - their_view).mean():
+    if gaps[""] > 3 + abs(ours - view).mean() + abs(theirs - their_view).mean():
         text = (
             f"The camera {name} shows another view than in the demonstrations. If it has moved, or "
             "the light has changed, the policy will fail. `mrfil demos inspect --sheet` shows both."

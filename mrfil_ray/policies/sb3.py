@@ -181,7 +181,7 @@ def sign_of_normalising(
     # Without VecNormalize, `original` is the observation one step before `seen`.
     bounds = env.observation_low - 1e-3, env.observation_high + 1e-3
     outside = (seen != seen.clip(*bounds)).any() and (original == original.clip(*bounds)).all()
-    far = np.abs(seen - original).mean() > 0.25
+    far = abs(seen - original).mean() > 0.25
     if seen.dtype != original.dtype or outside or (far and not saw_raw_sizes(critic, env.states)):
         return "its last observation differs from the unnormalised one beside it"
     return None

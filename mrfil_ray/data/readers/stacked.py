@@ -35,7 +35,7 @@ def time_comes_first(seen: np.ndarray) -> bool:
     def moves(values: np.ndarray, apart: int) -> float:
         if len(values) <= apart:
             return 0.0
-        return float(np.median(np.abs(values[apart:] - values[:-apart]).sum(-1)))
+        return float(np.median(abs(values[apart:] - values[:-apart]).sum(-1)))
 
     down, across = seen, seen.swapaxes(0, 1)
     smooth = [moves(values, 2) > 1.4 * moves(values, 1) for values in (down, across)]
