@@ -14,22 +14,22 @@ def ended(outcomes, told=True):
     return Episodes(rows, rows, rows, won, ~won, np.arange(len(won)), 0 * won, 0 * won, outcome)
 
 
-def kept(outcomes, told=True, ends_in_success=True, at_once=100):
+def pull(outcomes, told=True, ends_in_success=True, at_once=100):
     standard, steps = Standard(ends_in_success), ended(outcomes, told)
     for start in range(0, len(steps), at_once):
         standard.add(steps.take(slice(start, start + at_once)))
-    return standard.kept()
+    return standard.pull()
 
 
 @pytest.mark.parametrize(
-    ("opening", "newest", "share"),
-    [(20, 20, 1), (12, 12, 1), (12, 18, 1), (20, 19, 0.2), (18, 10, 0)],
+    ("opening", "newest", "factor"),
+    [(20, 20, 1), (12, 12, 1), (12, 18, 1), (20, 19, 11.7), (18, 10, 200)],
 )
-def test_trust_in_real_steps_falls_with_the_evidence_of_a_loss(opening, newest, share):
+def test_the_pull_rises_with_the_evidence_of_a_loss(opening, newest, factor):
     outcomes = [i < wins for wins in (opening, 0, newest) for i in range(20)]
-    assert kept(outcomes) == pytest.approx(share, abs=0.02)
-    assert kept(outcomes) == kept(outcomes, at_once=7) == kept(outcomes, told=False)
+    assert pull(outcomes) == pytest.approx(factor, rel=0.1)
+    assert pull(outcomes) == pull(outcomes, at_once=7) == pull(outcomes, told=False)
 
 
 def test_a_task_with_no_outcomes_is_left_alone():
-    assert kept([1] * 20 + [0] * 20, told=False, ends_in_success=False) == 1
+    assert pull([1] * 20 + [0] * 20, told=False, ends_in_success=False) == 1

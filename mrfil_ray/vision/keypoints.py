@@ -34,17 +34,20 @@ class Keypoints(nn.Module):
             nn.ReLU(),
             nn.Conv2d(16, 16, 3, padding=2, dilation=2),
             nn.ReLU(),
-            nn.Conv2d(16, count, 1),
+            nn.Conv2d(16, 3 * count, 1),
         )
 
-    def logits(self, images: Tensor) -> Tensor:
+    def maps(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each thing and cell: the logit that it is there, and its exact x and y if so."""
         moved = (8 * foreground(images, self.background)).clamp(max=2)
-        return 4 * self.net(torch.cat([4 * (images - self.background.mean()), moved], 1))
+        inputs = torch.cat([4 * (images - self.background.mean()), moved], 1)
+        logits, across, down = self.net(inputs).chunk(3, 1)
+        return 4 * logits, self.x + across, self.y[:, None] + down
 
     def forward(self, images: Tensor) -> Tensor:
-        logits = self.logits(images)
-        maps = (2 * logits).flatten(2).softmax(2).view_as(logits)
-        places = [(maps.sum(2) * self.x).sum(2), (maps.sum(3) * self.y).sum(2)]
+        logits, x, y = self.maps(images)
+        weights = (2 * logits).flatten(2).softmax(2).view_as(logits)
+        places = [(weights * each).sum((2, 3)) for each in (x, y)]
         return torch.stack(places, 2).flatten(1) / self.side
 
     def fit(self, clips: Clips, tracks: Tracks) -> None:
@@ -59,14 +62,18 @@ class Keypoints(nn.Module):
         def loss(rows: Tensor) -> Tensor:
             images, width = clips.images[rows], doubt[rows, :, None]
             light = 1 + 0.05 * torch.randn_like(images[:, :1, :1, :1])
-            logits = self.logits(light * images + 0.01 * torch.randn_like(images))
+            logits, x, y = self.maps(light * images + 0.01 * torch.randn_like(images))
             logs = logits.flatten(2).log_softmax(2).view_as(logits)
             across = ((self.x - places[rows, :, :1]) / width).square()
             down = ((self.y - places[rows, :, 1:]) / width).square()
-            near = (logs - (down[..., None] + across[:, :, None]) / 2).logsumexp((2, 3))
+            scores = logs - (down[..., None] + across[:, :, None]) / 2
+            near = scores.logsumexp((2, 3))
+            cells = (scores - near[..., None, None]).exp().detach()
+            misses = (torch.stack([x, y], 2) - places[rows, :, :, None, None]).abs().sum(2)
+            exact = (cells * misses).sum((2, 3)) * tracks.sure[rows]
             before, after = logs.exp().chunk(2)
             steady = ((blurred(before, 1.0, 2) * after).sum((2, 3)) + 1e-3).log()
-            return -near.mean() - 0.5 * steady.mean()
+            return 0.5 * exact.mean() - near.mean() - 0.5 * steady.mean()
 
         minimise(loss, draw, AdamW(self.net.parameters(), 5e-3, 0.01, max_grad_norm=1), UPDATES)
 

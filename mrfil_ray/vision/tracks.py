@@ -14,6 +14,8 @@ from mrfil_ray.vision.clips import Clips
 
 RADIUS, WIDTH = 5, 2.5
 """A patch's reach in pixels, and the standard deviation of its weights."""
+SMOOTHING = 0.6
+"""In pixels. Without it, a thing that has moved by half a pixel would no longer match."""
 FOREGROUND = 0.06
 """The difference from the background, in some channel, at which a pixel may be a thing."""
 SEED_IMAGES, CANDIDATES, MOST_TRACKS = 12, 24, 6
@@ -56,7 +58,7 @@ def patches(images: Tensor, numbers: Tensor, places: Tensor) -> Tensor:
     return windows[numbers, :, places[..., 1], places[..., 0]]
 
 
-def candidates(images: Tensor, background: Tensor) -> Tensor:
+def candidates(images: Tensor, background: Tensor, count: int) -> Tensor:
     """The patches of blobs that are no background, as unlike each other as can be."""
     images = images[:: len(images) // SEED_IMAGES + 1]
     contrast = (blurred(images, 1.2, 3) - blurred(images, 3.0, 6)).norm(dim=1, keepdim=True)
@@ -67,7 +69,7 @@ def candidates(images: Tensor, background: Tensor) -> Tensor:
     found = patches(images, numbers, torch.stack([x, y], 1))
     rows = (found * gaussian(WIDTH, RADIUS).sqrt()).flatten(1)
     picked, apart = [], torch.full((len(rows),), torch.inf)
-    for _ in range(min(CANDIDATES, len(rows))):
+    for _ in range(min(count, len(rows))):
         picked.append(int(apart.argmax()))
         apart = apart.minimum((rows - rows[picked[-1]]).norm(dim=1))
     return found[picked]
@@ -98,6 +100,19 @@ def refined(images: Tensor, background: Tensor, templates: Tensor) -> Tensor:
     return ((found * weights).sum(0) + templates) / (weights.sum(0) + 1)
 
 
+def placed_things(starts: Tensor, background: Tensor) -> Tensor:
+    """Of many patches of episodes' first frames, those that are found in the most of them."""
+    templates = candidates(starts, starts.median(0).values, 4 * CANDIDATES)
+    if not len(templates):
+        return templates
+    templates = refined(starts, background, refined(starts, background, templates))
+    places, sure = matched(starts, background, templates)
+    order = sure.sum(0).argsort(descending=True, stable=True)
+    places = places[:, order].float()
+    same = torch.cdist(places, places).median(0).values <= RADIUS / 2
+    return templates[order[~same.tril(-1).any(1)][:CANDIDATES]]
+
+
 def unexplained(places: Tensor, inputs: Tensor) -> float:
     """The pixels by which a linear fit misses in the worst fifth of the rows."""
     inputs = F.pad(inputs, (0, 1), value=1).double()
@@ -119,9 +134,10 @@ def find_tracks(clips: Clips, background: Tensor) -> Tracks:
 
     Of those that the vectors measure already, such as an arm's parts, one is kept.
     """
-    images, starts = clips.images, clips.images[clips.firsts]
+    images, background = (blurred(it, SMOOTHING, 2) for it in (clips.images, background[None]))
+    starts = images[clips.firsts]
     templates = torch.cat(
-        [candidates(starts, starts.median(0).values), candidates(images, background)]
+        [placed_things(starts, background), candidates(images, background, CANDIDATES)]
     )
     if not len(templates):
         return Tracks(torch.zeros(len(images), 0, 2), torch.zeros(len(images), 0) > 0)
@@ -132,7 +148,7 @@ def find_tracks(clips: Clips, background: Tensor) -> Tracks:
     quality = ((linked & ~jumps).sum(0) - 10 * jumps.sum(0)) / clips.linked.sum().clamp(min=1)
     first = places[clips.firsts]
     placed = (first - first.median(0).values).norm(dim=2).median(0).values >= 1
-    placed &= sure[clips.firsts].float().mean(0) > 0.7
+    placed &= sure[clips.firsts].float().mean(0) > 2 / 3
     worth = quality + PLACED_BONUS * placed
     measured, kept, has_measured = quadratic(clips.vectors), list[int](), False
     for i in worth.argsort(descending=True)[: int((worth > LEAST_QUALITY).sum())].tolist():

@@ -6,6 +6,8 @@ from mrfil_ray.data.episodes import Episodes
 
 EPISODES, OPENING_STEPS = 20, 2000
 """The opening lasts until either is reached. It is held against as many of the newest episodes."""
+MOST_PULL = 200
+"""About what it takes to outweigh tracking."""
 
 
 class Standard:
@@ -23,15 +25,15 @@ class Standard:
             own[episode] = bool(steps.outcome[row] if told[row] else steps.terminals[row])
         self.steps += len(steps)
 
-    def kept(self) -> float:
-        """1 unless the newest episodes do worse. It falls fast as that becomes likelier."""
+    def pull(self) -> float:
+        """A factor on the clone's weight. It rises from 1 as a loss becomes likelier than not."""
         if not (self.opening and self.later):
             return 1.0
         newest = list(self.later.values())[-EPISODES:]
         if sum(newest) / len(newest) >= sum(self.opening.values()) / len(self.opening):
             return 1.0
         loss = success_rate(list(self.opening.values())) - success_rate(newest)
-        return min(2 * loss.cdf(0), 1) ** 2
+        return 1 / max(min(2 * loss.cdf(0), 1) ** 3, 1 / MOST_PULL)
 
 
 def success_rate(outcomes: list[bool]) -> NormalDist:

@@ -104,6 +104,8 @@ class SupervisedSAC(SoftActorCritic):
             yield CloningTarget(visited, self.clone.mode(visited), self.clone_weight())
 
     def clone_weight(self) -> float:
-        """High while there are too few real steps to know better, or those show no better."""
-        half, steps = self.settings.bc_trust_steps, int(self.replay.added) * self.standard.kept()
-        return self.settings.bc_trust * half / (half + steps) if half else 1.0
+        """High while there are too few real steps to know better, or when they show a loss."""
+        if not (half := self.settings.bc_trust_steps):
+            return 1.0
+        weight = self.settings.bc_trust * half / (half + int(self.replay.added))
+        return weight * self.standard.pull()
