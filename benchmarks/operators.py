@@ -1,4 +1,4 @@
-"""Scripted operators of Meta-World's tasks. They need the `arms` extra."""
+"""Scripted operators of the arm tasks. They need the `arms` extra."""
 
 import warnings
 from itertools import islice
@@ -12,6 +12,7 @@ from mrfil_ray.envs import EnvRecipe, FlatEnv
 from mrfil_ray.policies.load import Policy
 
 METAWORLD = "mrfil_ray.tasks.arms:MetaWorld-v0"
+FETCH = "gymnasium_robotics:FetchPickAndPlace-v4"
 CAMERA = "mrfil_ray.tasks.arms:MetaWorldCamera-v0"
 
 
@@ -20,6 +21,18 @@ def script(name: str) -> Policy:
     own = ENV_POLICY_MAP[f"{name}-v3"]()
     warnings.filterwarnings("ignore", module="metaworld")  # It warns of each clipped action.
     return lambda observation, step: own.get_action(observation.astype(float)).clip(-1, 1)
+
+
+def fetch_script(observation: np.ndarray, step: int) -> np.ndarray:
+    """Hover over the block, go down, grasp it, and carry it to the goal."""
+    goal, block, to_block = observation[3:6], observation[9:12], observation[12:15]
+    distance, opening = np.linalg.norm(to_block), observation[15] + observation[16]
+    if distance < 0.025 and opening < 0.06:
+        return np.r_[8 * (goal - block), -1]
+    if distance < 0.015:
+        return np.r_[8 * to_block, -1]
+    hover = 0.06 * (np.linalg.norm(to_block[:2]) > 0.015)
+    return np.r_[8 * (to_block + np.array([0, 0, hover])), 1]
 
 
 class Sloppy:

@@ -1,6 +1,7 @@
 """Steps to get a fifth past a poor demonstrator: with `task_reward`, and with SAC from scratch.
 
-On `halfcheetah` the demonstrator is the task's clone. On the mock rig it is too slow to arrive.
+On `halfcheetah` the demonstrator is the task's clone. On Fetch, where each step away from the goal
+costs 1, it is a slow script. It needs the `arms` extra.
 SAC gets four times the steps that `task_reward` needed.
 """
 
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import typer
+from operators import FETCH, fetch_script
 from studies import RESULTS
 from tabulate_runs import Seeds, Tasks, curve_of, recorded, steps_to, store, trained
 
@@ -16,14 +18,14 @@ from mrfil_ray.runs.stage import measure, stage_for
 
 TASKS: dict[str, dict[str, Any]] = {
     "halfcheetah": {"env": "HalfCheetah-v5", "steps": 6000, "eval_episodes": 5, "eval_every": 1000},
-    "reach": {"env": "mock_rigs:Reach-v0", "steps": 3000, "eval_episodes": 50, "eval_every": 500},
+    "fetch": {"env": FETCH, "steps": 5000, "eval_episodes": 50, "eval_every": 1000},
 }
-DEMONSTRATIONS = {"halfcheetah": 4, "reach": 10}
+DEMONSTRATIONS, SLOW = {"halfcheetah": 4, "fetch": 10}, 0.35
 
 
-def dawdle(observation: np.ndarray) -> np.ndarray:
-    way = observation[2:] - observation[:2]
-    return 0.15 * way / np.linalg.norm(way)
+def dawdle(observation: dict[str, np.ndarray]) -> np.ndarray:
+    row = np.concatenate([observation[key] for key in sorted(observation)])
+    return fetch_script(row, 0).clip(-SLOW, SLOW) * [1, 1, 1, 1 / SLOW]
 
 
 def main(
@@ -34,7 +36,7 @@ def main(
     for number in seed or range(3):
         for name in task or TASKS:
             given, folder = TASKS[name] | {"seed": number}, out / f"{name}-{number}"
-            if name == "reach":
+            if name == "fetch":
                 expert = "past:dawdle"
             else:
                 own = {"task": name, "algo": "bc", "seed": number, "eval_episodes": 0}
@@ -43,11 +45,11 @@ def main(
             stage = stage_for(expert, {"env": given["env"]})
             level = measure(expert, stage, 4 * given["eval_episodes"])["mean_return"]
             demos = recorded(folder, given["env"], expert, DEMONSTRATIONS[name], number)
-            own = {"demos": demos, "keep_failures": True, "task_reward": 1}
+            own = {"demos": demos, "task_reward": 1}
             for method in ("mrfil", "sac"):
                 own |= {"algo": method, "choice_steps": 0}
                 returns = curve_of(trained(folder / method, given | own))
-                passed = steps_to(1.2 * level, returns)
+                passed = steps_to(level + abs(level) / 5, returns)
                 row = {"demonstrator": round(level, 2), "last": round(returns[max(returns)], 2)}
                 row |= {"steps": max(returns), "steps_to_pass": passed}
                 store(RESULTS / "past.csv", f"{name}/{method}", number, [row])

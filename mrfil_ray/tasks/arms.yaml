@@ -1,4 +1,4 @@
-# Written by tools/record_arms.py. See docs/runs.md.
+# Written by benchmarks/record_arms.py. See docs/runs.md.
 pick-place:
   env: mrfil_ray.tasks.arms:MetaWorld-v0
   env_args:
