@@ -48,7 +48,7 @@ Given = dict[str, Any]
 def recorded(out: Path, env: str, name: str, count: int, operator: Policy) -> Given:
     if not (path := out / f"{name}.npz").exists():
         out.mkdir(parents=True, exist_ok=True)
-        npz.write(successes(EnvRecipe(env, {"name": name}), operator, count, seed=0), path)
+        npz.write(successes(EnvRecipe(env, {"name": name}), operator, count, 20 * count), path)
     return {"env": env, "env_args": {"name": name}, "demos": str(path)}
 
 

@@ -60,9 +60,9 @@ def all_seeing(operator: Policy, env: FlatEnv) -> Policy:
     return lambda observation, step: operator(env.unwrapped.state, step)
 
 
-def successes(recipe: EnvRecipe, operator: Policy, count: int, seed: int) -> Demonstrations:
+def successes(recipe: EnvRecipe, operator: Policy, count: int, tries: int) -> Demonstrations:
     """Only successes are kept, as a demonstrator would."""
     with recipe.make() as env:
         operator = all_seeing(operator, env) if env.env_spec.cameras else operator
-        kept = (each for each in episodes(env, operator, 20 * count, seed) if each["success"])
+        kept = (each for each in episodes(env, operator, tries, seed=0) if each["success"])
         return gather(list(islice(kept, count)))

@@ -18,7 +18,7 @@ HEADER = "# Written by benchmarks/record_arms.py. See docs/runs.md.\n"
 
 
 def record(name: str, recipe: EnvRecipe, expert: Policy, count: int) -> dict[str, object]:
-    demos = successes(recipe, expert, count, seed=0)
+    demos = successes(recipe, expert, count, 10 * count)
     np.savez_compressed(FOLDER / f"{name}.npz", **to_d4rl(demos))
     with recipe.make() as env:
         played = [rollout(env, expert, seed) for seed in evaluation_seeds(50)]
