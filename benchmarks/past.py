@@ -1,7 +1,7 @@
 """Steps to get a fifth past a poor demonstrator: with `task_reward`, and with SAC from scratch.
 
-SAC gets four times the steps that `task_reward` needed. It needs the `arms` extra, and
-`--recordings DIR` with halfcheetah-ppo.npz: four episodes of RL Zoo's PPO agent.
+SAC gets four times the steps that `task_reward` needed, if that got there. It needs the `arms`
+extra, and `--recordings DIR` with halfcheetah-ppo.npz: four episodes of RL Zoo's PPO agent.
 """
 
 from pathlib import Path
@@ -16,11 +16,11 @@ from tabulate_runs import Seeds, Tasks, curve_of, recorded, steps_to, store, tra
 from mrfil_ray import load_demos
 from mrfil_ray.runs.stage import measure, stage_for
 
-CHEETAH = {"env": "HalfCheetah-v5", "steps": 6000, "eval_episodes": 5, "eval_every": 1000}
+CHEETAH = {"env": "HalfCheetah-v5", "steps": 24_000, "eval_episodes": 5, "eval_every": 3000}
 TASKS: dict[str, dict[str, Any]] = {
     "halfcheetah-ppo": CHEETAH,
     "halfcheetah-clone": CHEETAH,
-    "fetch": {"env": FETCH, "steps": 5000, "eval_episodes": 50, "eval_every": 1000},
+    "fetch": {"env": FETCH, "steps": 8000, "eval_episodes": 50, "eval_every": 1000},
 }
 SLOW = 0.35
 
@@ -65,7 +65,9 @@ def main(
                 row = {"demonstrator": round(level, 2), "last": round(returns[max(returns)], 2)}
                 row |= {"steps": max(returns), "steps_to_pass": passed}
                 store(RESULTS / "past.csv", f"{name}/{method}", number, [row])
-                own = {"steps": 4 * max(min(passed, given["steps"]), given["eval_every"])}
+                if np.isinf(passed):
+                    break
+                own = {"steps": 4 * max(passed, given["eval_every"])}
 
 
 if __name__ == "__main__":

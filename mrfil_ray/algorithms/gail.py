@@ -26,7 +26,10 @@ from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.optim import AdamW
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.runs.plan import Plan
+from mrfil_ray.runtime import load_triton
 from mrfil_ray.settings import RunSettings
+
+load_triton()  # Before the env runner opens the environment.
 
 LOSSES = {"policy_loss": "actor_loss", "vf_loss": "critic_loss", "entropy": "entropy"}
 

@@ -23,6 +23,7 @@ from mrfil_ray.runs.encoding import encoded, encoder_for
 from mrfil_ray.runs.features import describe_features, settle_features
 from mrfil_ray.runs.outcomes import most_episodes_to_show
 from mrfil_ray.runs.sources import check_sources
+from mrfil_ray.runtime import load_triton
 from mrfil_ray.settings import DemoOptions, RunSettings
 from mrfil_ray.tasks import task_demos, with_task
 
@@ -191,6 +192,8 @@ def prepare(
     if source is None and needs in ("actions", "observations"):
         raise UserError(f"{settings.algo} needs demonstrations. Give --demos PATH.")
     check_clock(settings, factory)
+    if settings.algo == "gail" or settings.encoder != "keypoints":
+        load_triton()
     recipe = EnvRecipe(settings.env, settings.env_args, settings.max_episode_steps, None, factory)
     recipe = replace(recipe, control_hz=settings.control_hz)
     cache = {} if cache is None else cache

@@ -88,7 +88,10 @@ class ExtendedMRFIL(PaperMRFIL):
         yield from super().cloning_targets(visited)
         if self.settings.bc_hold:
             obs = self.observed(self.landmarks.sample(EXPERT_BATCH_SIZE))
-            yield CloningTarget(obs, self.clone.mode(obs), self.settings.bc_hold * self.standing**3)
+            yield CloningTarget(obs, self.clone.mode(obs), self.hold())
+
+    def hold(self) -> float:
+        return self.settings.bc_hold * self.standing**3
 
 
 def other_reward(settings: MRFILSettings, normaliser: Normaliser, demos: Episodes) -> Reward:

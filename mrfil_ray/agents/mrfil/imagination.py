@@ -29,7 +29,7 @@ from mrfil_ray.rewards.predicted import PredictedReward
 SEQUENCE_LENGTH = 64
 """Consecutive real steps that lambda-returns are taken over."""
 LET_GO = 2000
-"""With `task_reward`, the step by which the weight of copying the demonstrator has halved."""
+"""With `task_reward`, the steps in good standing after which it counts as much as imitation."""
 
 
 class Targets(NamedTuple):
@@ -76,14 +76,18 @@ class ImaginationMRFIL(ExtendedMRFIL):
         self.starts = Starts(settings, *stores, normaliser.gain > 0, demos.thinned)
         self.tracker = Tracker(self.demos)
         self.predicted_reward = PredictedReward(normaliser) if settings.task_reward else None
+        self.task_weight = torch.tensor(0.0)
 
     def begin_round(self, new_steps: int) -> Metrics:
         self.starts.find_episode_starts()
+        metrics = super().begin_round(new_steps)
         if self.predicted_reward is not None:
             for batch in unbind(Sampler({self.replay: 1}).batches(math.ceil(new_steps / 2), 128)):
                 loss = self.graphs.run(self.predicted_reward.update, batch)
                 self.means.add(task_reward_loss=loss)
-        return super().begin_round(new_steps)
+            self.predicted_reward.experience += new_steps * self.standing
+            self.task_weight.fill_(self.settings.task_reward / max(self.imitation_lead(), 1))
+        return metrics
 
     def make_updates(self, count: int) -> None:
         size = self.settings.batch_size
@@ -127,22 +131,28 @@ class ImaginationMRFIL(ExtendedMRFIL):
         reward = self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
         if self.predicted_reward is None:
             return reward
-        return reward + self.settings.task_reward * self.predicted_reward(steps)
+        return reward + self.task_weight * self.predicted_reward(steps)
 
     def real_reward(self, steps: Batch) -> Batch:
         steps = self.with_finish(self.reward.relabel(steps))
         if steps.task_reward is None:
             return steps
-        return steps._replace(
-            reward=steps.known_reward + self.settings.task_reward * steps.task_reward
-        )
+        return steps._replace(reward=steps.known_reward + self.task_weight * steps.task_reward)
 
-    def imitation_weight(self) -> float:
-        """At first it holds its own against a task reward of any size, and then it lets go."""
+    def imitation_lead(self) -> float:
+        """It drowns a task reward of any size while the models know little, and then lets go."""
         if self.predicted_reward is None:
             return 1.0
         larger = 1 + 2 * self.settings.task_reward * float(self.predicted_reward.scale)
-        return larger * LET_GO / (LET_GO + int(self.replay.added))
+        return larger * LET_GO / max(float(self.predicted_reward.experience), 1)
+
+    def hold(self) -> float:
+        if self.predicted_reward is None:
+            return super().hold()
+        return super().hold() * 0.5 ** (float(self.predicted_reward.experience) / LET_GO) ** 3
+
+    def imitation_weight(self) -> float:
+        return min(self.imitation_lead(), 1)
 
     @torch.no_grad()
     def keep_ends(self, rollout: Rollout) -> None:

@@ -97,8 +97,8 @@ DIRECTED_DEFAULTS = {
     "final_value_weight": 0.05,
 }
 """Tracking gives a far clearer gradient than the critics do, so fewer updates go further."""
-TASK_REWARD_DEFAULTS = {"bc_hold": 0.0, "min_update_share": 0.5}
-"""Reaching the demonstrator's standing is then no reason to hold on, or to slow down."""
+TASK_REWARD_DEFAULTS = {"min_update_share": 0.5}
+"""Reaching the demonstrator's standing is then no reason to slow down."""
 PAPER_DEFAULTS = {
     "reward": "binary",
     "threshold_quantile": 0.95,
