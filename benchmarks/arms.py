@@ -33,13 +33,9 @@ PUSHT = {"env": "gym_pusht:gym_pusht/PushT-v0", "env_args": {"obs_type": "state"
 DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1", "max_episode_steps": 300}
 UNSEEN = "faucet-open plate-slide drawer-open window-close handle-pull push-wall peg-unplug-side"
 """No default was tuned on these."""
-SEEN = "push assembly coffee-push plate-slide"
-"""Through a camera. The encoder was developed on the first two, among others."""
-ENCODERS = {
-    "keypoints": "keypoints",
-    "resnet18": "timm/resnet18.a1_in1k",
-    "dinov2": "facebook/dinov2-small",
-}
+SEEN = "push assembly pick-place coffee-push plate-slide sweep-into"
+"""Through a camera. The encoder was not tuned on the last two."""
+ENCODERS = {"resnet18": "timm/resnet18.a1_in1k", "dinov2": "facebook/dinov2-small"}
 
 Study = StrEnum("Study", "tasks sam untold unseen sloppy reframed rigs people cameras encoders")
 Given = dict[str, Any]

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from studies import ABLATIONS, ARMS, CHOICES, COUNTS, STUDIES, Row
+from cells import by_seed, markdown
+from own_tables import OWN_TABLES
+from studies import ABLATIONS, COUNTS, STUDIES, Row
 
 from mrfil_ray.experiments.results import Results
 
@@ -22,20 +24,11 @@ def steps_to_expert(runs: pd.DataFrame) -> str:
     return f"{steps.median():,.0f} ({steps.min():,.0f} to {most})"
 
 
-def by_seed(scores: pd.Series) -> str:
-    seeds = ", ".join(f"{score:.2f}" for score in scores)
-    return f"**{scores.median():.2f}** ({seeds})" if len(scores) > 1 else seeds or "not run"
-
-
 def at_budget(row: Row, results: Results) -> str:
     """The scores at the row's own steps, though another study may have taken its runs further."""
     curves = results.curves
     own = curves["trial"].isin(runs_of([row], results)["trial"])
     return by_seed(curves.loc[own & (curves["env_steps"] == row.steps), "score"])
-
-
-def markdown(head: list[str], lines: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(line)} |\n" for line in [head, ["---"] * len(head), *lines])
 
 
 def whole_runs(study: str, results: Results) -> str:
@@ -100,82 +93,8 @@ def headline(results: Results) -> str:
     return markdown(["", *(f"`{row.task}`" for row in rows if row.algo == "mrfil")], lines)
 
 
-def choice(_: Results) -> str:
-    """Each seed's figure. One in bold is more than 0.1 below the clone or the last policy."""
-    rows = pd.read_csv(CHOICES)
-    short = rows[["clone", "last"]].max(axis=1) - rows["handed_back"] > 0.1
-    figures = rows["handed_back"].map("{:.2f}".format)
-    rows["text"] = figures.mask(short, "**" + figures + "**")
-    lines = []
-    for (task, evidence), own in rows.groupby(["task", "evidence"], sort=False):
-        paid, free = (own[own["eval_episodes"] == count] for count in (3, 0))
-        rivals = (", ".join(paid[name].map("{:.2f}".format)) for name in ("clone", "last"))
-        spent = f"{paid['choice_steps'].median():,.0f}"
-        lines.append(
-            [
-                f"`{task}`",
-                evidence,
-                *rivals,
-                ", ".join(paid["text"]),
-                spent,
-                ", ".join(free["text"]),
-            ]
-        )
-    head = [
-        "Task",
-        "Evidence",
-        "Clone",
-        "Last",
-        "Handed back",
-        "Steps to choose",
-        "With no such step",
-    ]
-    return markdown(head, lines)
-
-
-def arm_runs(study: str) -> pd.DataFrame:
-    runs = pd.read_csv(ARMS)
-    runs[["study", "task"]] = runs["task"].str.split("/", expand=True)
-    return runs[runs["study"] == study]
-
-
-def arms(_: Results) -> str:
-    own, rival = arm_runs("tasks"), arm_runs("sam")
-    columns = [(own, "clone"), (rival, "last"), (own, "last"), (own, "handed_back")]
-    lines = [
-        [f"`{task}`", *(by_seed(runs[name][runs["task"] == task]) for runs, name in columns)]
-        for task in own["task"].unique()
-    ]
-    medians = [
-        runs[~runs["task"].str.startswith("fetch")].groupby("task")[name].median()
-        for runs, name in columns
-    ]
-    means = [f"{each.mean():.2f}" if len(each) == len(medians[0]) else "" for each in medians]
-    head = ["Task", "BC", "`sam-bc`", "`mrfil`", "Handed back"]
-    return markdown(head, [*lines, ["Meta-World's mean", *means]])
-
-
-def harder(_: Results) -> str:
-    policies = "clone", "last", "handed_back"
-    lines = [
-        [
-            f"`{study}`",
-            f"`{task}`",
-            *(by_seed(own[name]) for name in policies),
-        ]
-        for study in ("unseen", "sloppy", "untold", "reframed", "rigs", "people")
-        for task, own in arm_runs(study).groupby("task")
-    ]
-    return markdown(["Study", "Task", "BC", "`mrfil`", "Handed back"], lines)
-
-
 def table(name: str, results: Results) -> str:
-    own = {
-        "headline": headline,
-        "counts": counts,
-        "ablation": ablation,
-        "choice": choice,
-        "arms": arms,
-        "harder": harder,
-    }
+    if name in OWN_TABLES:
+        return OWN_TABLES[name]()
+    own = {"headline": headline, "counts": counts, "ablation": ablation}
     return own[name](results) if name in own else whole_runs(name, results)
