@@ -20,7 +20,7 @@ CHEETAH = {"env": "HalfCheetah-v5", "steps": 24_000, "eval_episodes": 5, "eval_e
 TASKS: dict[str, dict[str, Any]] = {
     "halfcheetah-ppo": CHEETAH,
     "halfcheetah-clone": CHEETAH,
-    "fetch": {"env": FETCH, "steps": 8000, "eval_episodes": 50, "eval_every": 1000},
+    "fetch": {"env": FETCH, "steps": 10_000, "eval_episodes": 50, "eval_every": 1000},
 }
 SLOW = 0.35
 

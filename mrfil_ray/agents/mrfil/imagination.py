@@ -30,6 +30,8 @@ SEQUENCE_LENGTH = 64
 """Consecutive real steps that lambda-returns are taken over."""
 LET_GO = 2000
 """With `task_reward`, the steps in good standing after which it counts as much as imitation."""
+LEAST_STANDING = 0.25
+"""What a step counts for at least, as a learner that passes the demonstrator loses standing."""
 
 
 class Targets(NamedTuple):
@@ -76,7 +78,8 @@ class ImaginationMRFIL(ExtendedMRFIL):
         self.starts = Starts(settings, *stores, normaliser.gain > 0, demos.thinned)
         self.tracker = Tracker(self.demos)
         self.predicted_reward = PredictedReward(normaliser) if settings.task_reward else None
-        self.task_weight = torch.tensor(0.0)
+        self.weights = torch.tensor([1.0, 0.0])
+        """Of the imitation reward and of the task's."""
 
     def begin_round(self, new_steps: int) -> Metrics:
         self.starts.find_episode_starts()
@@ -85,8 +88,9 @@ class ImaginationMRFIL(ExtendedMRFIL):
             for batch in unbind(Sampler({self.replay: 1}).batches(math.ceil(new_steps / 2), 128)):
                 loss = self.graphs.run(self.predicted_reward.update, batch)
                 self.means.add(task_reward_loss=loss)
-            self.predicted_reward.experience += new_steps * self.standing
-            self.task_weight.fill_(self.settings.task_reward / max(self.imitation_lead(), 1))
+            self.predicted_reward.experience += new_steps * max(self.standing, LEAST_STANDING)
+            self.weights[0] = self.imitation_weight()
+            self.weights[1] = self.settings.task_reward / max(self.imitation_lead(), 1)
         return metrics
 
     def make_updates(self, count: int) -> None:
@@ -131,20 +135,21 @@ class ImaginationMRFIL(ExtendedMRFIL):
         reward = self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
         if self.predicted_reward is None:
             return reward
-        return reward + self.task_weight * self.predicted_reward(steps)
+        return self.weights[0] * reward + self.weights[1] * self.predicted_reward(steps)
 
     def real_reward(self, steps: Batch) -> Batch:
         steps = self.with_finish(self.reward.relabel(steps))
         if steps.task_reward is None:
             return steps
-        return steps._replace(reward=steps.known_reward + self.task_weight * steps.task_reward)
+        own, task = self.weights
+        return steps._replace(reward=own * steps.known_reward + task * steps.task_reward)
 
     def imitation_lead(self) -> float:
         """It drowns a task reward of any size while the models know little, and then lets go."""
         if self.predicted_reward is None:
             return 1.0
         larger = 1 + 2 * self.settings.task_reward * float(self.predicted_reward.scale)
-        return larger * LET_GO / max(float(self.predicted_reward.experience), 1)
+        return larger * (LET_GO / max(float(self.predicted_reward.experience), 1)) ** 2
 
     def hold(self) -> float:
         if self.predicted_reward is None:
