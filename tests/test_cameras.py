@@ -15,6 +15,7 @@ from mrfil_ray.data.findings import load_for
 from mrfil_ray.data.frames import Frames
 from mrfil_ray.data.readers import npz
 from mrfil_ray.envs import EnvRecipe
+from mrfil_ray.envs.cameras import Encoder
 from mrfil_ray.policies.load import OnnxPolicy
 from mrfil_ray.runs.plan import prepare
 from mrfil_ray.settings import DemoOptions
@@ -51,6 +52,14 @@ def test_the_policy_file_takes_the_camera_and_finds_the_thing(run):
     assert policy.act(seen)[1] > 0.7
     with pytest.raises(UserError, match=r"as uint8 of shape \(32, 32, 3\)"):
         policy.act(seen | {CAMERA: seen[CAMERA][:16]})
+
+
+def test_a_keypoint_follows_the_thing_to_within_a_pixel(run):
+    encoder, env = Encoder((run / "encoder.onnx").read_bytes()), gym.make(TABLE).unwrapped
+    seen = [(encoder({CAMERA: env.reset(seed=seed)[0][CAMERA]}), env.thing) for seed in range(50)]
+    codes, things = map(np.array, zip(*seen, strict=True))
+    misses = 32 * codes.reshape(50, -1, 2) - things[:, None]
+    assert misses.std(0).max(1).min() < 0.4  # Cells of two pixels alone would give 0.58.
 
 
 def test_a_bare_image_with_its_channels_first_is_enough(tmp_path):

@@ -238,11 +238,14 @@ def test_the_task_reward_takes_the_policy_past_its_demonstrator():
     lines = [np.c_[np.linspace(0, 1, n), 0.05 * np.sin(np.arange(n))] for n in (18, 21, 26)]
     demos, speeds = paths(*lines), {}
     for weight in (0, 1):
-        agent = trained(make_mrfil, demos, **QUICK_MRFIL, task_reward=weight, bc_hold=0)
+        agent = trained(make_mrfil, demos, **QUICK_MRFIL, task_reward=weight)
         steps = random_steps(1000, y=0.3)
         steps = replace(steps, task_rewards=5 * steps.actions[:, 0] if weight else None)
-        for _ in range(40):  # By then the demonstrator's hold has faded.
-            agent.remember(steps)
+        agent.remember(steps)
+        if weight:
+            agent.begin_round(2)
+            assert agent.weights[0] == 1 and agent.weights[1] < 1e-5
+            agent.predicted_reward.experience.fill_(20_000)
         agent.begin_round(400)
         agent.make_updates(80)
         speeds[weight] = action_at(agent, 0.5, 0.0)[0]

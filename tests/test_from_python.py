@@ -1,5 +1,6 @@
 """Environments and experts that are Python objects, and a run's policy as one."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ import threading
 import numpy as np
 import onnx
 import pytest
+import ray
 import toy
 from helpers import config_for, finish, recorded, stored_rows, tiny, train
 
@@ -95,3 +97,7 @@ def test_a_policys_state_is_carried_until_reset(tmp_path):
     assert [policy.act([2])[0] for _ in range(3)] == [2, 4, 6]
     policy.reset()
     assert policy.act([2])[0] == 2
+
+
+def test_rays_workers_have_the_runs_own_priority(local_ray):
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
