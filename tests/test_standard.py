@@ -1,10 +1,12 @@
 """The pull to the clone comes back where training episodes do worse than its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from mrfil_ray.agents.sac.standard import Standard
-from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.episodes import Episodes, Source
 
 
 def ended(outcomes, told=True):
@@ -33,3 +35,10 @@ def test_the_pull_rises_with_the_evidence_of_a_loss(opening, newest, factor):
 
 def test_a_task_with_no_outcomes_is_left_alone():
     assert pull([1] * 20 + [0] * 20, told=False, ends_in_success=False) == 1
+
+
+def test_an_operators_successes_are_not_the_clones():
+    standard, steps = Standard(True), ended([1] * 20 + [1, 0] * 10)
+    source = np.repeat([Source.INTERVENTION, Source.LEARNER], 20)
+    standard.add(replace(steps, source=source))
+    assert standard.pull() == 1

@@ -2,7 +2,7 @@
 
 from statistics import NormalDist
 
-from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.episodes import Episodes, Source
 
 EPISODES, OPENING_STEPS = 20, 2000
 """The opening lasts until either is reached. It is held against as many of the newest episodes."""
@@ -14,15 +14,18 @@ class Standard:
     def __init__(self, ends_in_success: bool) -> None:
         self.ends_in_success, self.steps = ends_in_success, 0
         self.opening, self.later = dict[int, bool](), dict[int, bool]()
+        self.helped = set[int]()
 
     def add(self, steps: Episodes) -> None:
+        self.helped.update(steps.episode[steps.source == Source.INTERVENTION].tolist())
         told = steps.outcome >= 0
         known = (steps.terminals | steps.timeouts) & (told | self.ends_in_success)
         for row in known.nonzero()[0]:
             episode = int(steps.episode[row])
             early = len(self.opening) < EPISODES and self.steps + row < OPENING_STEPS
             own = self.opening if early or episode in self.opening else self.later
-            own[episode] = bool(steps.outcome[row] if told[row] else steps.terminals[row])
+            won = steps.outcome[row] if told[row] else steps.terminals[row]
+            own[episode] = bool(won) and episode not in self.helped
         self.steps += len(steps)
 
     def pull(self) -> float:
