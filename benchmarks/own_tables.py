@@ -80,6 +80,19 @@ def arms() -> str:
     return markdown(head, [*lines, ["Meta-World's mean", *means]])
 
 
+def arms_headline() -> str:
+    lines = []
+    for study, words in {
+        "tasks": "[From states](docs/results.md#arms), and five scripted demonstrations",
+        "cameras": "[From one camera](docs/results.md#cameras), and ten",
+    }.items():
+        runs = arm_runs(study).query("not task.str.startswith('fetch')")
+        medians = runs.groupby("task")[["clone", "last"]].median()
+        figures = (f"{figure:.2f}" for figure in (*medians.mean(), medians["last"].min()))
+        lines.append([words, str(len(medians)), *figures])
+    return markdown(["", "Tasks", "Behaviour cloning", "MRFIL", "Its worst task"], lines)
+
+
 def harder() -> str:
     studies = "unseen", "sloppy", "untold", "reframed", "rigs", "people"
     return grouped(pd.concat(map(arm_runs, studies)), ["study", "task"], POLICIES)
@@ -132,7 +145,7 @@ def past() -> str:
     return grouped(runs, ["task", "method"], columns)
 
 
+ON_ARMS = arms_headline, arms, harder, cameras, encoders
 OWN_TABLES = {
-    each.__name__: each
-    for each in (choice, arms, harder, cameras, encoders, discrete, clock, corrections, reuse, past)
+    each.__name__: each for each in (*ON_ARMS, choice, discrete, clock, corrections, reuse, past)
 }
