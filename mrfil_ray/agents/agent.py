@@ -41,3 +41,7 @@ class Agent(nn.Module):
     def learn(self, new_steps: int) -> Metrics:
         """Make the updates that the newest real steps have earned."""
         return {}
+
+    def go_on_from_actor(self) -> None:
+        """The actor has been taught an earlier run's policy."""
+        self.exported_actor.load_state_dict(self.actor.state_dict())

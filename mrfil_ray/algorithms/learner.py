@@ -73,16 +73,21 @@ class AgentLearner(TorchLearner):
             return self.agent.learn(earned)
 
     def reuse(self, steps: Episodes, decisions: Episodes, progress: Progress) -> Metrics:
-        """Take on the earlier policy, and make the updates that the earlier steps have earned."""
+        """Make the updates that the earlier steps have earned, and take on the earlier policy.
+
+        That comes two thirds of the way through, as models that have just begun would spoil it.
+        """
         folder, size = self.config.folder, self.config.plan.settings.round_steps
         teacher, metrics = folder.path / REUSED / LAST_FILE, Metrics()
+        rounds = range(0, len(steps), size)
+        handover = rounds[len(rounds) * 2 // 3]
         with self.computing(REUSED):
             self.remember(decisions)
-            if teacher.exists() and self.agent.normaliser.fitted:
-                seen = steps, folder.demos()
-                metrics = distil(self.agent, open_onnx(teacher), seen, lambda _: progress(0))
-            for done in range(0, len(steps), size):
+            for done in rounds:
                 progress(done / len(steps))
+                if done == handover and teacher.exists() and self.agent.normaliser.fitted:
+                    policy, seen = open_onnx(teacher), (steps, folder.demos())
+                    metrics |= distil(self.agent, policy, seen, lambda _: progress(2 / 3))
                 metrics |= self.agent.learn(min(size, len(steps) - done))
         return metrics
 

@@ -61,5 +61,5 @@ def distil(
         optimiser = Soap(actor.parameters(), settings.bc_lr, max_size=settings.max_matrix_size)
     updates = settings.bc_updates or default_updates(len(obs))
     last = minimise(loss, draw, optimiser, updates, progress)
-    agent.exported_actor.load_state_dict(actor.state_dict())
+    agent.go_on_from_actor()
     return to_metrics(distillation_loss=last)

@@ -77,6 +77,11 @@ class SupervisedSAC(SoftActorCritic):
             actor.load_state_dict(self.clone.state_dict())
         return metrics
 
+    def go_on_from_actor(self) -> None:
+        """It takes the clone's place in the supervised term, which would otherwise undo it."""
+        super().go_on_from_actor()
+        self.clone.load_state_dict(self.actor.state_dict())
+
     def update_case(self) -> Hashable:
         return super().update_case(), bool(self.corrections)
 
