@@ -25,10 +25,10 @@ def pull(outcomes, told=True, ends_in_success=True, at_once=100):
 
 @pytest.mark.parametrize(
     ("opening", "newest", "factor"),
-    [(20, 20, 1), (12, 12, 1), (12, 18, 1), (20, 19, 11.7), (18, 10, 200)],
+    [(20, 20, 1), (12, 12, 1), (12, 18, 1), (20, 19, 11.7), (20, 17, 200)],
 )
 def test_the_pull_rises_with_the_evidence_of_a_loss(opening, newest, factor):
-    outcomes = [i < wins for wins in (opening, 0, newest) for i in range(20)]
+    outcomes = [i < wins for wins in (opening, newest) for i in range(20)]
     assert pull(outcomes) == pytest.approx(factor, rel=0.1)
     assert pull(outcomes) == pull(outcomes, at_once=7) == pull(outcomes, told=False)
 
@@ -42,3 +42,9 @@ def test_an_operators_successes_are_not_the_clones():
     source = np.repeat([Source.INTERVENTION, Source.LEARNER], 20)
     standard.add(replace(steps, source=source))
     assert standard.pull() == 1
+
+
+def test_a_lucky_opening_does_not_hold_the_policy_for_good():
+    lucky, usual = [1] * 20, np.random.default_rng(0).random((20, 80)) < 0.4
+    assert np.median([pull([*lucky, *each[:9]]) for each in usual]) == 200
+    assert np.median([pull([*lucky, *each]) for each in usual]) < 50

@@ -22,10 +22,19 @@ class Standard:
         known = (steps.terminals | steps.timeouts) & (told | self.ends_in_success)
         for row in known.nonzero()[0]:
             episode = int(steps.episode[row])
+            won = bool(steps.outcome[row] if told[row] else steps.terminals[row])
+            won &= episode not in self.helped
             early = len(self.opening) < EPISODES and self.steps + row < OPENING_STEPS
-            own = self.opening if early or episode in self.opening else self.later
-            won = steps.outcome[row] if told[row] else steps.terminals[row]
-            own[episode] = bool(won) and episode not in self.helped
+            if episode in self.opening or episode in self.later:
+                continue  # Several chunks end with it.
+            if early:
+                self.opening[episode] = won
+                continue
+            if self.pull() >= MOST_PULL:
+                # Held to the clone, the policy shows that one's rate, which undoes a lucky opening.
+                del self.opening[next(iter(self.opening))]
+                self.opening[episode] = won
+            self.later[episode] = won
         self.steps += len(steps)
 
     def pull(self) -> float:
