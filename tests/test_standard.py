@@ -33,6 +33,12 @@ def test_the_pull_rises_with_the_evidence_of_a_loss(opening, newest, factor):
     assert pull(outcomes) == pull(outcomes, at_once=7) == pull(outcomes, told=False)
 
 
+def test_only_the_newest_episodes_are_held_against_the_opening():
+    opening, newest = [1] * 20, [1] * 19 + [0]
+    assert pull(opening + [1] * 40 + newest) == pytest.approx(11.7, rel=0.1)
+    assert pull(opening + newest + [1] * 20) == 1
+
+
 def test_a_task_with_no_outcomes_is_left_alone():
     assert pull([1] * 20 + [0] * 20, told=False, ends_in_success=False) == 1
 

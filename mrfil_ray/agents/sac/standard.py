@@ -22,12 +22,11 @@ class Standard:
         known = (steps.terminals | steps.timeouts) & (told | self.ends_in_success)
         for row in known.nonzero()[0]:
             episode = int(steps.episode[row])
-            won = bool(steps.outcome[row] if told[row] else steps.terminals[row])
-            won &= episode not in self.helped
-            early = len(self.opening) < EPISODES and self.steps + row < OPENING_STEPS
             if episode in self.opening or episode in self.later:
                 continue  # Several chunks end with it.
-            if early:
+            won = bool(steps.outcome[row] if told[row] else steps.terminals[row])
+            won &= episode not in self.helped
+            if len(self.opening) < EPISODES and self.steps + row < OPENING_STEPS:
                 self.opening[episode] = won
                 continue
             if self.pull() >= MOST_PULL:
