@@ -47,15 +47,15 @@ class Bare:
         self.observation = self.env.reset(seed=settings.seed)[0]
         self.steps, self.episode, self.state = 0, 0, []
 
-    def computing(self, *place: int | str, graphs: bool = True) -> Any:
-        settings, on_gpu = self.settings, self.device != "cpu"
-        graphs = graphs and on_gpu and settings.cuda_graphs
-        return computing(stream(settings.seed, *place), 1, settings.bfloat16 and not on_gpu, graphs)
+    def computing(self, *place: int | str) -> Any:
+        settings, on_cpu = self.settings, self.device == "cpu"
+        seed = stream(settings.seed, *place)
+        return computing(seed, 1, settings.bfloat16 and on_cpu, settings.graphs)
 
     def fit_reward(self) -> None:
         """The reward-model actor's part."""
         if hasattr(self.agent, "ensemble"):
-            with self.computing("reward", graphs=False):
+            with self.computing("reward"):
                 self.agent.ensemble.fit()
 
     def pretrain(self) -> None:

@@ -34,7 +34,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 def timed(given: dict[str, Any], device: str, graphs: bool) -> dict[str, float]:
     """Only learning is timed, without the environment or the reward-model actor's fit."""
-    run = Bare(device, **given, cuda_graphs=graphs)
+    run = Bare(device, **given, graphs=graphs)
     run.fit_reward()
     before = seconds(run.pretrain)
     rounds = [seconds(run.learn, run.take()) for _ in range(WARM_UP + ROUNDS)][WARM_UP:]

@@ -23,7 +23,7 @@ from mrfil_ray.runs.folder import settings_of
 from mrfil_ray.runs.plan import Material, prepare
 
 Filter = Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")]
-NO_EFFECT = {"steps", "threads", "device", "cuda_graphs"}
+NO_EFFECT = {"steps", "threads", "device", "graphs"}
 
 
 def is_current(run: Stored, given: dict[str, Any], cache: dict[str, Material]) -> bool:

@@ -32,7 +32,7 @@ BRIEF = {
 def test_a_method_learns_saves_and_resumes_on_the_device(algo, more, local_ray, rope, tmp_path):
     own = {k: v for k, v in BRIEF.items() if k in METHODS[algo].settings.model_fields}
     own |= {} if algo == "sac" else {"demos": rope, **FEATURES, **more}
-    given = tiny(algo, env=ROPE, steps=8, eval_episodes=0, **own)
+    given = tiny(algo, env=ROPE, steps=8, eval_episodes=0, graphs=False, **own)
     with pretend_gpu() as gpu:
         finish(config_for(tmp_path, **given).build_algo())
         assert "_fused_adamw_" in gpu.kernels

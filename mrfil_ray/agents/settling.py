@@ -37,7 +37,7 @@ def settle_method(
     if METHODS[settings.algo].adapts:
         defaults["gamma"] = discount_for(demos)
     if ":" in getattr(settings, "reward", ""):  # A replay would skip its Python.
-        defaults["cuda_graphs"] = False
+        defaults["graphs"] = False
     if isinstance(settings, DiscriminatorSettings):
         defaults["absorbing"] = settings.termination == "success"
         defaults["observations_only"] = not demos.has_actions

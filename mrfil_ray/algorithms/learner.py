@@ -30,8 +30,7 @@ class AgentLearner(TorchLearner):
     def computing(self, *place: int | str) -> Iterator[None]:
         settings = self.config.plan.settings
         seed = stream(settings.seed, *place)
-        graphs = settings.cuda_graphs and bool(self.config.num_gpus_per_learner)
-        with computing(seed, settings.threads, settings.bfloat16, graphs):
+        with computing(seed, settings.threads, settings.bfloat16, settings.graphs):
             yield
         publish_weights(self)
 

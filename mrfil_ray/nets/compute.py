@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
@@ -15,7 +16,7 @@ def stream(seed: int, *place: int | str) -> int:
 
 
 @contextmanager
-def computing(seed: int, threads: int, bfloat16: bool, cuda_graphs: bool = False) -> Iterator[None]:
+def computing(seed: int, threads: int, bfloat16: bool, replay: bool = False) -> Iterator[None]:
     """Set torch up for a piece of learning, and put everything back afterwards.
 
     Each piece is seeded by its place in the run. The counters are then the whole random state,
@@ -32,7 +33,7 @@ def computing(seed: int, threads: int, bfloat16: bool, cuda_graphs: bool = False
         torch.set_flush_denormal(True)
         if bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
             matmul.fp32_precision = "bf16"
-        earlier = graphs.allowed.set(cuda_graphs)
+        earlier = graphs.allowed.set(replay)
         try:
             yield
         finally:
@@ -49,8 +50,11 @@ def small_products() -> Iterator[torch.autocast]:
     Yields a context for the large ones among them, which runs wholly in bfloat16 if that is on.
     """
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    if matmul.fp32_precision != "bf16":
+        yield torch.autocast("cpu", enabled=False)
+        return
+    graphs.on_host(partial(setattr, matmul, "fp32_precision", "ieee"))
     try:
-        yield torch.autocast("cpu", torch.bfloat16, enabled=before == "bf16")
+        yield torch.autocast("cpu", torch.bfloat16)
     finally:
-        matmul.fp32_precision = before
+        graphs.on_host(partial(setattr, matmul, "fp32_precision", "bf16"))

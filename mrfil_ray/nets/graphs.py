@@ -1,14 +1,15 @@
-"""Updates as CUDA graphs. An update is a thousand small kernels, so launching them is its cost.
+"""Updates as graphs. An update is a thousand small kernels, so launching them is much of its cost.
 
 A graph repeats kernels and runs no Python. So whatever in an update reads or changes anything but
-tensors on the device, such as a counter, a rate or a replay buffer, goes through `on_host`. That
+tensors on its device, such as a counter, a rate or a replay buffer, goes through `on_host`. That
 ends one graph and begins the next, and is called again between the two in every replay.
 """
 
 import gc
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -17,6 +18,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
+from mrfil_ray.nets.cpu_graph import CpuGraph, Pool
+
+PLAIN_RUNS = 20
+"""Of an update before it is recorded, which takes about as long as these."""
 allowed = ContextVar("allowed", default=False)
 recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
@@ -32,9 +37,10 @@ class Recording:
 
     def __init__(self, update: Callable[..., Any], inputs: tuple[Any, ...]) -> None:
         self.pieces: list[Callable[[], object]] = []
-        self.pool = torch.cuda.graph_pool_handle()
+        self.device = tree_leaves(inputs)[0].device
         self.inputs = tree_map(lambda it: it.clone() if isinstance(it, Tensor) else it, inputs)
-        torch.cuda.empty_cache()  # Only this frees the memory of earlier recordings.
+        self.capture = ExitStack()
+        self.graph = (cuda_graphs if self.device.type == "cuda" else cpu_graphs)(self.pieces)
         collects = gc.isenabled()
         gc.disable()  # CUDA refuses to destroy a graph while another is captured.
         self.begin()
@@ -43,20 +49,15 @@ class Recording:
         finally:
             if collects:
                 gc.enable()
-            if recording.get():
-                self.end()
+            self.end()
 
     def begin(self) -> None:
-        self.graph = torch.cuda.CUDAGraph()
-        self.graph.capture_begin(self.pool, capture_error_mode="thread_local")
+        self.capture.enter_context(self.graph())
         recording.set(self)
 
     def end(self) -> None:
         recording.set(None)
-        with warnings.catch_warnings(action="ignore"):  # The graph may be empty.
-            self.graph.capture_end()
-        self.pieces.append(self.graph.replay)
-        self.graph.replay()
+        self.capture.close()
 
     @torch.no_grad()
     def interrupt(self, call: Callable[[], Any]) -> Any:
@@ -69,7 +70,7 @@ class Recording:
 
     def place_for(self, value: Tensor | float | None) -> Tensor | None:
         if isinstance(value, int | float):
-            return torch.full((), float(value), device=tree_leaves(self.inputs)[0].device)
+            return torch.full((), float(value), device=self.device)
         return None if value is None else value.clone()
 
     @torch.no_grad()
@@ -79,6 +80,35 @@ class Recording:
             piece()
 
 
+def cpu_graphs(pieces: list[Callable[[], object]]) -> Callable[[], AbstractContextManager[Any]]:
+    pool = Pool()
+
+    def capture() -> CpuGraph:
+        pieces.append((graph := CpuGraph(pool)).replay)
+        return graph
+
+    return capture
+
+
+def cuda_graphs(pieces: list[Callable[[], object]]) -> Callable[[], AbstractContextManager[Any]]:
+    pool = torch.cuda.graph_pool_handle()
+    torch.cuda.empty_cache()  # Only this frees the memory of earlier recordings.
+
+    @contextmanager
+    def capture() -> Iterator[None]:
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
+            yield
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # The graph may be empty.
+                graph.capture_end()
+        pieces.append(graph.replay)
+        graph.replay()
+
+    return capture
+
+
 def refill(places: list[Any], values: Any) -> None:
     for place, value in zip(places, tree_leaves(values), strict=True):
         if isinstance(place, Tensor):
@@ -86,10 +116,11 @@ def refill(places: list[Any], values: Any) -> None:
 
 
 class Graphs:
-    """Each case of an update runs once as it is, is then recorded, and from then on is replayed."""
+    """Each case of an update first runs as it is, is then recorded, and from then on is replayed."""
 
     def __init__(self) -> None:
-        self.cases: dict[Hashable, Recording | None] = {}
+        self.cases: dict[Hashable, Recording] = {}
+        self.runs = Counter[Hashable]()
 
     def run[Result](
         self, update: Callable[..., Result], *inputs: Any, case: Hashable = None
@@ -98,27 +129,27 @@ class Graphs:
         if not allowed.get():
             return update(*inputs)
         shapes = (it.shape if isinstance(it, Tensor) else it for it in tree_leaves(inputs))
-        if (key := (update, case, *shapes)) not in self.cases:
-            self.cases[key] = None
-            with aside():
-                return tree_map(Tensor.detach, update(*inputs))
-        if recorded := self.cases[key]:
+        device = tree_leaves(inputs)[0].device
+        if recorded := self.cases.get(key := (update, case, *shapes)):
             recorded.replay(inputs)
         else:
-            with aside():
+            self.runs[key] += 1
+            with aside(device) if device.type == "cuda" else nullcontext():
+                if self.runs[key] <= PLAIN_RUNS:
+                    return tree_map(Tensor.detach, update(*inputs))
                 self.cases[key] = recorded = Recording(update, inputs)
         return tree_map(lambda it: it.detach().clone(), recorded.outputs)
 
 
 @cache
-def side_stream(device: int) -> torch.cuda.Stream:
+def side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def aside(device: torch.device) -> Iterator[None]:
     """The default stream cannot be captured."""
     torch.cuda.synchronize()
-    with torch.cuda.stream(side_stream(torch.cuda.current_device())):
+    with torch.cuda.stream(side_stream(device)):
         yield
     torch.cuda.synchronize()

@@ -32,7 +32,7 @@ MAY_CHANGE = (
     "reset_timeout",
     "restarts",
     "device",
-    "cuda_graphs",
+    "graphs",
     "threads",
     "expert",
 )

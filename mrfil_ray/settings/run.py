@@ -128,8 +128,8 @@ class RunSettings(FeatureSettings, DemoOptions):
     """Upper limit of the policy's log standard deviation."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU if there is one."""
-    cuda_graphs: bool = True
-    """On a GPU, replay updates as CUDA graphs. Default: unless `reward` is a class of your own."""
+    graphs: bool = True
+    """Replay updates as CUDA graphs, or their like on a CPU. Default: unless `reward` is your own."""
     threads: PositiveInt = 1
     """Torch threads. More than one rarely helps networks of this size."""
     bfloat16: bool = True
