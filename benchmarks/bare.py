@@ -68,11 +68,13 @@ class Bare:
         env, rows = self.env, []
         policy = OnnxPolicy(export_sampler(self.exploring, env.env_spec), self.steps)
         policy.state = self.state
+        lost = hasattr(self.agent, "is_lost") and self.agent.is_lost() and env.elapsed > 0
         for _ in range(self.settings.round_steps):
             before, time = self.observation, env.elapsed
             action = policy(before, time)
             self.observation, reward, ended, cut, _ = env.step(action)
             outcome = env.success if (ended or cut) and env.success is not None else -1
+            cut, lost = cut or lost, False
             row = before, action, self.observation, ended, cut and not ended, self.episode, time
             rows.append((*row, Source.LEARNER, int(outcome), reward))
             if ended or cut:

@@ -7,9 +7,11 @@ from helpers import agent_on, episodes_through, normaliser_for
 
 from mrfil_ray import load_demos
 from mrfil_ray.agents.mrfil.agent import make_mrfil
+from mrfil_ray.agents.mrfil.course import Course
 from mrfil_ray.agents.mrfil.imagination import rollout_value
 from mrfil_ray.agents.mrfil.starts import Landmarks
 from mrfil_ray.agents.rollouts import clip_outliers, differentiable_rollout
+from mrfil_ray.data.batch import Batch
 from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.runs.plan import prepare
 
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("seeded")
 def test_a_rollout_is_worth_its_discounted_rewards_and_then_half_the_critics_value(
     rope, logit, termination, wanted
 ):
-    agent = agent_on(make_mrfil, rope.episodes, gamma=0.5, termination=termination)
+    agent = agent_on(make_mrfil, rope.episodes, gamma=0.5, termination=termination, model_horizon=3)
     agent.reward.forward = lambda batch: torch.full_like(batch.terminal, 0.1)
     rollout = differentiable_rollout(
         agent.actor.mode,
@@ -38,6 +40,29 @@ def test_a_rollout_is_worth_its_discounted_rewards_and_then_half_the_critics_val
     assert value.item() == pytest.approx(wanted)
     weights = [1, 0.5, 0.25] if logit < 0 else [1, 0, 0]
     assert rollout.weights()[:, 0].tolist() == pytest.approx(weights)
+
+
+@pytest.mark.parametrize(
+    ("every", "wanted"), [(1, [0, 1, 2, 3, 4]), (2, [0, 2, 2, 4, 4]), (9, [4, 4, 4, 4, 4])]
+)
+def test_a_scored_step_stands_for_those_before_it(rope, every, wanted):
+    agent = agent_on(make_mrfil, rope.episodes, model_horizon=5, reward_every=every)
+    agent.reward.forward = lambda batch: batch.obs[:, 0]
+    obs = (torch.arange(5.0)[:, None] + torch.tensor([0, 10])).view(10, 1)
+    rewards = agent.imagined_reward(Batch(obs, obs, obs, torch.zeros(10))).view(5, 2)
+    assert rewards.T.tolist() == [wanted, [10 + each for each in wanted]]
+
+
+def test_the_course_leads_back_and_onwards_and_ignores_what_nobody_can_predict():
+    turn, rng = np.arange(1001) * 0.3, np.random.default_rng(0)
+    seen = np.column_stack([np.cos(turn), np.sin(turn), rng.normal(size=len(turn))])
+    demos = load_demos([{"observations": seen, "actions": seen[:-1, :1]}], keep_one_in=5).episodes
+    course = Course(normaliser := normaliser_for(demos))
+    course.fit(Demos(demos, normaliser), 600)
+    far = normaliser.obs(torch.tensor([[2.0, 0, 0]]))
+    x, y, _ = (course.net(far) / normaliser.gain + normaliser.mean)[0].tolist()
+    assert (x, y) == pytest.approx((np.cos(0.3), np.sin(0.3)), abs=0.15)
+    assert course.weights[2] < 0.12
 
 
 def test_one_rollouts_gradient_cannot_drown_the_others():
@@ -88,7 +113,7 @@ def test_the_discount_follows_the_demonstrations_pace_unless_it_is_given(given, 
 
 
 @pytest.mark.parametrize("one_in", [1, 5])
-def test_thinned_demonstrations_add_starts_at_openings_and_inside_the_gait(one_in):
+def test_a_gait_is_also_practised_from_openings_and_from_inside(one_in):
     turn = np.arange(1001) * 0.3
     ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn]).astype(np.float32)
     demos = load_demos([{"observations": ring, "actions": 4 + ring[:-1, :1]}], keep_one_in=one_in)
@@ -98,4 +123,4 @@ def test_thinned_demonstrations_add_starts_at_openings_and_inside_the_gait(one_i
     agent.starts.find_episode_starts()
     radius = torch.cat([agent.starts.sample() for _ in range(50)]).norm(dim=1) / 2**0.5
     shares = [(radius > 2).float().mean().item(), (radius < 0.7).float().mean().item()]
-    assert shares == pytest.approx([0.16, 0.035] if one_in > 1 else [0.008, 0], abs=0.015)
+    assert shares == pytest.approx([0.16, 0.035], abs=0.015)

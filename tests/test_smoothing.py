@@ -7,8 +7,11 @@ from helpers import agent_on, episodes_through
 
 from mrfil_ray.agents.mrfil.agent import make_mrfil
 from mrfil_ray.agents.mrfil.smoothing import Smoother
+from mrfil_ray.data import load_demos
+from mrfil_ray.data.noise import white_noise
 from mrfil_ray.errors import UserError
 from mrfil_ray.runs.plan import prepare
+from mrfil_ray.tasks import task_demos
 
 NOISE = [0.2, 2.0, 0.0, 0.0]
 
@@ -45,12 +48,23 @@ def test_episodes_are_smoothed_apart_and_rounds_alike_however_they_are_handed_ov
     assert np.flatnonzero(~whole.follows()).tolist() == [19, 49]
 
 
+@pytest.mark.parametrize("task", ["hopper", "walker2d", "halfcheetah-fast", "ant-fast", "reacher"])
+def test_no_noise_is_found_in_clean_movements_however_fast(task):
+    assert white_noise(load_demos(task_demos({"task": task})).episodes) is None
+
+
+def test_each_columns_noise_is_estimated_from_the_recording_alone():
+    plan = prepare({"task": "hopper", "state_noise": 0.2})[0]
+    unaware = prepare({"task": "hopper", "demos": task_demos(plan.settings.model_dump())})[0]
+    assert unaware.recipe.noise is None
+    assert unaware.settings.sensor_noise == pytest.approx(plan.recipe.noise, rel=0.25)
+
+
 def test_mrfil_models_smoothed_states_and_shows_its_actor_the_noise(seeded):
     plan, demos = prepare({"task": "walker2d", "state_noise": 0.2})
-    assert plan.settings.sensor_noise == plan.recipe.noise
     agent = agent_on(make_mrfil, demos.episodes, -1, 1, sensor_noise=plan.settings.sensor_noise)
     agent.remember(demos.episodes.take(slice(300)))
-    noise = np.array(plan.recipe.noise) * agent.normaliser.gain.numpy()
+    noise = np.array(plan.settings.sensor_noise) * agent.normaliser.gain.numpy()
     for batch in (agent.demos.sample(3000), agent.replay.newest(300)):
         change = batch.next_obs - batch.obs
         assert change[:, 0].abs().median() < 0.6 * noise[0]  # Raw: over 0.95.

@@ -37,6 +37,9 @@ class Rollout(NamedTuple):
     final_obs: Tensor
     """After the last step, as [rollout, ...]."""
 
+    def next_obs(self) -> Tensor:
+        return torch.cat([self.obs[1:], self.final_obs[None]])
+
     def returns(self, final_value: Tensor) -> Tensor:
         """From each step on."""
         return discounted_returns(self.reward, self.discount, final_value)

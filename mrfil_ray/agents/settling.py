@@ -12,11 +12,14 @@ from mrfil_ray.agents.methods import METHODS
 from mrfil_ray.agents.mrfil.settings import (
     DIRECTED_DEFAULTS,
     GAMMA_RANGE,
+    GIVE_UP_STEPS,
     TASK_REWARD_DEFAULTS,
+    UNDIRECTED_DEFAULTS,
     MRFILSettings,
 )
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import pace
+from mrfil_ray.data.noise import white_noise
 from mrfil_ray.errors import UserError
 from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 from mrfil_ray.settings import RunSettings
@@ -25,12 +28,9 @@ MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
 
 
 def settle_method(
-    settings: RunSettings,
-    demos: Demonstrations | None,
-    noise: list[float] | None,
-    given: Collection[str],
+    settings: RunSettings, demos: Demonstrations | None, given: Collection[str]
 ) -> RunSettings:
-    """`noise` is what the run adds to observations, and `given` names what the user has set."""
+    """`given` names what the user has set."""
     if demos is None:
         return settings
     defaults = dict[str, Any]()
@@ -50,7 +50,7 @@ def settle_method(
         check_reward(settings.reward)
         if settings.task_reward and not settings.model_horizon:
             raise UserError("task_reward needs imagined rollouts, which model_horizon=0 turns off.")
-        return settle_sensor_noise(settings, demos, noise)
+        check_sensor_noise(settings, demos)
     return settings
 
 
@@ -66,13 +66,9 @@ def settle_for_features(
     if settings.directed and mixable(demos.episodes) and method.learns_from != "labels":
         defaults |= MIXED_DEFAULTS
     if isinstance(settings, MRFILSettings) and method.adapts:
-        own_reward = settings.reward in ENSEMBLE_REWARDS
-        if settings.directed and not own_reward:
-            defaults["tracking"] = 0.0  # It would drown the reward that was asked for.
-        if settings.task_reward:
-            defaults |= TASK_REWARD_DEFAULTS
-        elif settings.directed and settings.model_horizon and own_reward:
-            defaults |= DIRECTED_DEFAULTS
+        defaults |= mrfil_defaults(settings)
+        if settings.sensor_noise is None and not settings.memory and smoothable(demos):
+            settings = settings.model_copy(update={"sensor_noise": white_noise(demos.episodes)})
         if chunk > 1:
             defaults["model_horizon"] = min(math.ceil(24 / chunk), settings.model_horizon)
     if chunk > 1:
@@ -81,6 +77,19 @@ def settle_for_features(
         defaults["gamma"] = round(getattr(settings, "gamma", 1) ** chunk, 3)
     known = defaults.keys() & type(settings).model_fields.keys()
     return settings.model_copy(update={name: defaults[name] for name in known - set(given)})
+
+
+def mrfil_defaults(settings: MRFILSettings) -> dict[str, Any]:
+    # Tracking would drown another reward that was asked for.
+    tracks = settings.reward in ENSEMBLE_REWARDS and settings.model_horizon
+    defaults: dict[str, Any] = {} if settings.directed else {"give_up_steps": GIVE_UP_STEPS}
+    if tracks:
+        defaults["tracking"] = 2.5 if settings.directed else 1.0
+    if settings.task_reward:
+        return defaults | TASK_REWARD_DEFAULTS
+    if tracks:
+        defaults |= DIRECTED_DEFAULTS if settings.directed else UNDIRECTED_DEFAULTS
+    return defaults
 
 
 def discount_for(demos: Demonstrations) -> float:
@@ -95,24 +104,22 @@ def check_reward(name: str) -> None:
         reward_class(name)
 
 
-def settle_sensor_noise(
-    settings: MRFILSettings, demos: Demonstrations, added: list[float] | None
-) -> MRFILSettings:
-    """An empty list turns the smoothing off."""
-    columns, own = demos.observations.shape[1], settings.sensor_noise
-    # The smoother fits the covariance of seven observations in a row.
+def smoothable(demos: Demonstrations) -> bool:
+    """The smoother fits the covariance of seven observations in a row."""
+    columns = demos.observations.shape[1]
     windows = 0 if demos.episodes.thinned else int(np.maximum(demos.lengths - 5, 0).sum())
-    enough = columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
-    if own is None and enough and METHODS[settings.algo].adapts:
-        return settings.model_copy(update={"sensor_noise": added})
+    return columns <= MOST_SMOOTHED and windows >= WINDOWS_PER_COLUMN * columns
+
+
+def check_sensor_noise(settings: MRFILSettings, demos: Demonstrations) -> None:
+    columns, own = demos.observations.shape[1], settings.sensor_noise
     if own and len(own) != columns:
         raise UserError(f"sensor_noise has {len(own)} values. Give one per column: {columns}.")
-    if own and not enough:
+    if own and not smoothable(demos):
         raise UserError(
             f"sensor_noise needs at most {MOST_SMOOTHED} columns, and for these {columns} about "
             f"{WINDOWS_PER_COLUMN * columns:,} unthinned transitions. Record more, or leave it out."
         )
-    return settings
 
 
 def refuse_without_actions(settings: RunSettings) -> None:

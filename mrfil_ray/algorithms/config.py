@@ -42,7 +42,7 @@ HANDLED = {
 
 
 class HeadStart(NamedTuple):
-    """From the command line, which has the first step on the clock come before Ray starts."""
+    """From the command line, which clones without Ray for `bc` and for a step on the clock."""
 
     runner: RunnerProcess
     start_ray: Callable[[], None]

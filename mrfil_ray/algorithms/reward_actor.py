@@ -65,7 +65,9 @@ class RewardModel:
                 with np.load(shared) as stored:
                     load_arrays(reward, dict(stored))
             else:
-                with computing(stream(settings.seed, "reward"), 1, settings.bfloat16, settings.graphs):
+                with computing(
+                    stream(settings.seed, "reward"), 1, settings.bfloat16, settings.graphs
+                ):
                     reward.normaliser.fit(self.recorded)
                     reward.fit()
                 state: dict[str, Any] = to_arrays(reward)

@@ -26,6 +26,8 @@ class SampleRequest(NamedTuple):
     expert_share: float = 0.0
     cut: int | None = None
     restart: bool = False
+    give_up: bool = False
+    """Cut the episode under way at its next step."""
     keep_episodes: bool = False
 
 
@@ -59,6 +61,7 @@ class JournalRunner(SingleAgentEnvRunner):
     def take(self, request: SampleRequest) -> SampleResult:
         journal, seed = self.journal, stream(request.seed, self.worker_index or 0)
         journal.rng, journal.cut = np.random.default_rng(seed), request.cut
+        journal.giving_up = request.give_up and not journal.at_episode_end
         journal.expert_share = request.expert_share
         journal.row["round"], journal.row["runner"] = request.round, self.worker_index or 0
         # For environments, and parts of RLlib, that draw from the global generators.

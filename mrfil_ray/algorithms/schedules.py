@@ -42,9 +42,9 @@ class Schedule(ABC):
     def interrupt(self) -> None:
         """Take no further step. Safe in a signal handler."""
 
-    @abstractmethod
     def hand_over(self) -> None:
-        """The learner has new weights."""
+        """The learner has new weights. RLlib's `sync_weights` would need Ray."""
+        self.algo.get_module().set_state(self.algo.learner.policy_module.get_state())
 
     def during(self, phase: str) -> None:
         """Pre-training is at this phase, and steps need not wait for its end."""
@@ -115,6 +115,8 @@ class TakingTurns(Schedule):
 
     def hand_over(self) -> None:
         algo = self.algo
+        if self.is_local:
+            return super().hand_over()
         algo.env_runner_group.sync_weights(from_worker_or_learner_group=algo.learner_group)
 
     def close(self) -> None:
@@ -162,7 +164,7 @@ class OnTheClock(Schedule):
 
     def hand_over(self) -> None:
         algo, module = self.algo, self.algo.learner.policy_module
-        algo.get_module().set_state(module.get_state())  # `sync_weights` would need Ray.
+        super().hand_over()
         self.version += 1
         fitted = bool(module.normaliser.fitted)
         model = export_sampler(module.exploration, algo.plan.env_spec) if fitted else None

@@ -60,7 +60,9 @@ def train(
 
     Its wall time counts from `runner.launched`, so start-up is included.
     """
-    head_start = HeadStart(runner, start_ray) if folder.plan().settings.control_hz else None
+    settings = folder.plan().settings
+    clones_first = settings.control_hz or settings.algo == "bc"
+    head_start = HeadStart(runner, start_ray) if clones_first else None
     if not head_start:
         start_ray()
     before = time.monotonic() - runner.launched

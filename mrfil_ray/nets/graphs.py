@@ -116,7 +116,7 @@ def refill(places: list[Any], values: Any) -> None:
 
 
 class Graphs:
-    """Each case of an update first runs as it is, is then recorded, and from then on is replayed."""
+    """Each case of an update first runs as it is, is then recorded, and afterwards replayed."""
 
     def __init__(self) -> None:
         self.cases: dict[Hashable, Recording] = {}

@@ -23,7 +23,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         self.expert = load_policy(plan.expert, self.flat) if plan.label_size else None
         self.rows: list[bytes] = []
         self.rng: np.random.Generator = np.random.default_rng()
-        self.seeded = self.stopping = self.at_episode_end = self.was_lent = False
+        self.seeded = self.stopping = self.at_episode_end = self.was_lent = self.giving_up = False
         self.expert_share = 0.0
         """How often the expert's action is taken in place of the learner's."""
         self.cut: int | None = None
@@ -38,7 +38,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         seed, self.seeded = None if self.seeded else int(self.rng.integers(2**31)), True
-        self.observation = self.env.reset(seed=seed)[0]
+        self.observation, self.giving_up = self.env.reset(seed=seed)[0], False
         return self.observation, {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -61,7 +61,7 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         row["whole"] = whole = terminated or truncated
         told = whole and self.flat.success is not None
         row["outcome"] = self.flat.success if told else Outcome.UNKNOWN
-        truncated = not terminated and (truncated or number == self.cut)
+        truncated = not terminated and (truncated or number == self.cut or self.giving_up)
         row["next_observation"], row["reward"] = self.observation, reward
         row["terminal"], row["timeout"] = terminated, truncated
         self.writer.finish(row, self.flat.frames)

@@ -29,7 +29,7 @@ class History:
         self.open: dict[int, tuple[int, list[np.ndarray]]] = {}
         """By env runner: the number of its episode under way, and the rows so far."""
         self.results: list[EpisodeResult] = []
-        """Of whole episodes that no expert drove. One with an intervention has failed."""
+        """Of episodes that no expert drove, whole or given up. An intervention is a failure."""
         self.ends: list[int] = []
         """The run's step count at the end of each of them."""
         self.tells_outcomes = self.has_succeeded = False
@@ -91,7 +91,12 @@ class History:
         else:
             self.sure_falls += self.fell(result, tells_outcomes=False)
         if not last["whole"]:
-            return
+            if not (lost := getattr(self.plan.settings, "give_up_steps", 0)):
+                return
+            # Left out, it would flatter the policy. It is taken to go on as it had been going.
+            rest = np.resize(rows[-lost:], max(self.plan.time_limit - len(rows), 0))
+            rows = np.concatenate([rows, rest])
+            result = result._replace(total_reward=float(rows["reward"].sum(dtype=float)))
         first = min(np.flatnonzero(rows["source"] == Source.INTERVENTION).tolist(), default=None)
         result = result.unaided(rows["reward"].tolist(), first)
         result = self.judged(result, rows["next_observation"], first)

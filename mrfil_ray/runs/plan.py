@@ -226,7 +226,7 @@ def prepare(
     findings += [*unused(settings, given, source), *check_sources(settings, material.env_spec)]
     if needs == "reward":
         demos = None
-    settings = settle_method(settle(settings, material), demos, recipe.noise, given.keys())
+    settings = settle_method(settle(settings, material), demos, given.keys())
     settings = settle_features(settings, demos, material.env_spec)
     settings = settle_for_features(settings, demos, given.keys())
     findings += describe_features(settings, demos)

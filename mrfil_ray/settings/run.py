@@ -129,7 +129,7 @@ class RunSettings(FeatureSettings, DemoOptions):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU if there is one."""
     graphs: bool = True
-    """Replay updates as CUDA graphs, or their like on a CPU. Default: unless `reward` is your own."""
+    """Replay recorded updates, as CUDA graphs on a GPU. Default: unless `reward` is your own."""
     threads: PositiveInt = 1
     """Torch threads. More than one rarely helps networks of this size."""
     bfloat16: bool = True

@@ -51,6 +51,14 @@ class ExtendedMRFIL(PaperMRFIL):
     def remember(self, steps: Episodes) -> None:
         super().remember(self.smoother.rounds(steps, self.settings.round_steps))
 
+    def is_lost(self) -> bool:
+        """As a runner on its back is, where that ends no episode."""
+        steps = self.settings.give_up_steps
+        if not steps or len(self.replay) < steps:
+            return False
+        _, time = self.replay.clock(self.replay.added.to(self.replay.device) - 1)
+        return int(time) + 1 >= steps and self.landmarks.beyond(self.replay.newest(steps).obs)
+
     def observed(self, obs: Tensor) -> Tensor:
         """What the sensors would make of these states."""
         if not self.settings.sensor_noise:

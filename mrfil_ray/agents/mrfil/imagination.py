@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mrfil_ray.agents.mrfil.course import Course
 from mrfil_ray.agents.mrfil.extended import ExtendedMRFIL
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.agents.mrfil.starts import Starts
@@ -22,7 +23,7 @@ from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.compute import small_products
 from mrfil_ray.nets.critic import Critic
 from mrfil_ray.nets.graphs import on_host
-from mrfil_ray.nets.metrics import Metrics, UpdateMetrics
+from mrfil_ray.nets.metrics import Metrics, Progress, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
 from mrfil_ray.rewards.predicted import PredictedReward
 
@@ -75,11 +76,21 @@ class ImaginationMRFIL(ExtendedMRFIL):
     ) -> None:
         super().__init__(settings, normaliser, actor, demos)
         stores = self.landmarks, self.replay, self.imagined
-        self.starts = Starts(settings, *stores, normaliser.gain > 0, demos.thinned)
-        self.tracker = Tracker(self.demos)
+        self.starts = Starts(settings, *stores, normaliser.gain > 0)
+        self.tracker: Tracker | Course | None = None
+        if settings.tracking and self.demos.mixed:
+            self.tracker = Tracker(self.demos)
+        elif settings.tracking and not settings.directed:
+            self.tracker = Course(normaliser)
         self.predicted_reward = PredictedReward(normaliser) if settings.task_reward else None
         self.weights = torch.tensor([1.0, 0.0])
         """Of the imitation reward and of the task's."""
+
+    def fit_model(self, progress: Progress) -> Metrics:
+        metrics = super().fit_model(progress)
+        if isinstance(self.tracker, Course):
+            self.tracker.fit(self.demos, 5 * self.model_updates() // 2)
+        return metrics
 
     def begin_round(self, new_steps: int) -> Metrics:
         self.starts.find_episode_starts()
@@ -122,7 +133,7 @@ class ImaginationMRFIL(ExtendedMRFIL):
             if train_actor:
                 weight = settings.final_value_weight
                 value = rollout_value(rollout, self.exported_actor, self.target_critic, weight)
-                if self.demos.mixed and settings.tracking:
+                if self.tracker:
                     tracking = on_host(lambda: settings.tracking * self.imitation_weight())
                     value = value - tracking * self.tracker.error(rollout)
                 metrics = self.update_actor(observed, log_prob, value)
@@ -132,7 +143,12 @@ class ImaginationMRFIL(ExtendedMRFIL):
         return metrics | self.update_critic(loss)
 
     def imagined_reward(self, steps: Batch) -> Tensor:
-        reward = self.with_finish(steps._replace(reward=self.reward(steps))).known_reward
+        """The ensemble scores the last of each `reward_every` steps, which stands for them all."""
+        every, horizon = self.settings.reward_every, self.settings.model_horizon
+        scored = select(unflatten(steps, horizon, -1), slice((horizon - 1) % every, None, every))
+        reward = self.reward(mapped(lambda it: it.flatten(0, 1), scored)).view_as(scored.terminal)
+        reward = reward[:, None].expand(-1, every, -1).flatten()[-len(steps.obs) :]
+        reward = self.with_finish(steps._replace(reward=reward)).known_reward
         if self.predicted_reward is None:
             return reward
         return self.weights[0] * reward + self.weights[1] * self.predicted_reward(steps)

@@ -47,10 +47,11 @@ class PaperMRFIL(SupervisedSAC):
 
     def fit_model(self, progress: Progress) -> Metrics:
         """Fit m0 to the demonstrations."""
-        updates = self.settings.model_updates or 2 * default_updates(len(self.demos)) // 5
-        return to_metrics(
-            model_loss=self.model.fit(lambda: self.demos.sample(128), updates, progress)
-        )
+        loss = self.model.fit(lambda: self.demos.sample(128), self.model_updates(), progress)
+        return to_metrics(model_loss=loss)
+
+    def model_updates(self) -> int:
+        return self.settings.model_updates or 2 * default_updates(len(self.demos)) // 5
 
     def mbsr(self, progress: Progress) -> Metrics:
         """Train on short noisy branches that explore, and on longer ones that exploit."""
@@ -100,6 +101,10 @@ class PaperMRFIL(SupervisedSAC):
         if batch.outcome is not None:
             absorbing_reward = absorbing_reward.where(batch.outcome < 0, batch.outcome)
         return with_finish(batch, absorbing_reward, self.settings.gamma)
+
+    def is_lost(self) -> bool:
+        """Whether the episode under way has nothing more to teach."""
+        return False
 
     def begin_round(self, new_steps: int) -> Metrics:
         self.standing = self.ensemble.standing(self.replay.newest(self.settings.standing_steps))

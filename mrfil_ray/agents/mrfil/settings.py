@@ -33,7 +33,7 @@ class MRFILSettings(PaperSettings):
     bc_hold: Amount = 6.0
     """Weight over `tau` of BC's policy on demonstrated states, once the reward is the expert's."""
     sensor_noise: list[Amount] | None = None
-    """Each observed column's white noise, to be smoothed out. `mrfil`: that of `state_noise`."""
+    """Each observed column's white noise, to be smoothed out. `mrfil` estimates it."""
     online_model: bool = True
     """Refit m0 on real steps and keep branching during the online phase."""
     model_updates_per_step: PerStep = 0.7
@@ -48,6 +48,8 @@ class MRFILSettings(PaperSettings):
     """The share of the updates that is still made long after that, at the expert's standing."""
     max_update_share: Rate = 0.5
     """The share that is still made if the standing is poor."""
+    give_up_steps: Count = 0
+    """An episode is cut after this many steps far outside the demonstrations. 50 on a gait."""
     model_horizon: Annotated[int, Field(ge=0, le=100)] = 10
     """Steps of m0 that the actor's gradient runs through. With 0, the rest below has no effect."""
     branches: Annotated[int, Field(ge=3, le=65536)] = 64
@@ -55,7 +57,7 @@ class MRFILSettings(PaperSettings):
     start_noise: Amount = 0.1
     """Noise on a rollout's first state, so that the actor practises recovering."""
     opening_steps: PositiveInt = 25
-    """With thinned demonstrations, rollouts also start within these first steps of episodes."""
+    """Unless the task is directed, rollouts also start within these first steps of episodes."""
     lost_reward: Amount = 0.08
     """Later rollouts go on from where one ended only if its last reward was above this."""
     final_value_weight: Amount = 0.5
@@ -64,8 +66,10 @@ class MRFILSettings(PaperSettings):
     """Noise on the critics' inputs, which smooths the gradients that the actor follows."""
     td_lambda: Fraction = 0.9
     """Lambda of the real steps' returns that the critics are fitted to."""
-    tracking: Amount = 2.5
-    """In a directed task, the weight of a rollout's distance from the nearest demonstration."""
+    reward_every: PositiveInt = 1
+    """One in this many steps of a rollout is scored. Default: 2, or 1 in a directed task."""
+    tracking: Amount = 0.0
+    """Weight of a rollout's distance from the demonstrator's way: 1, or 2.5 if directed."""
     task_reward: Amount = 0.0
     """The weight with which the environment's own reward is added, to get past the demonstrator."""
 
@@ -73,11 +77,13 @@ class MRFILSettings(PaperSettings):
     def as_in_paper(self) -> bool:
         """Whether every addition that is declared here is off."""
         additions = self.bc_hold, self.sensor_noise, self.online_model, self.full_effort_steps
-        return self.reward in ENSEMBLE_REWARDS and not (any(additions) or self.model_horizon)
+        more = self.model_horizon, self.give_up_steps
+        return self.reward in ENSEMBLE_REWARDS and not any((*additions, *more))
 
 
 GAMMA_RANGE = 0.95, 0.99
 """Within which the default's `gamma` follows the demonstrations."""
+GIVE_UP_STEPS = 50
 MRFIL_DEFAULTS = {
     "batch_size": 96,
     "actor_every": 1,
@@ -87,6 +93,16 @@ MRFIL_DEFAULTS = {
     "policy_averaging": 0.003,
     "alpha": 0.005,
     "bc_trust_steps": 800,
+}
+UNDIRECTED_DEFAULTS = {
+    "updates_per_step": 0.6,
+    "model_updates_per_step": 1.0,
+    "actor_lr": 1.4e-3,
+    "policy_averaging": 0.02,
+    "mbsr_updates": 100,
+    "full_effort_steps": 3000,
+    "tau": 2.0,
+    "reward_every": 2,
 }
 DIRECTED_DEFAULTS = {
     "updates_per_step": 0.25,

@@ -6,6 +6,7 @@ from torch import Tensor
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.mixing import Demos
+from mrfil_ray.nets.normaliser import OBS_LIMIT
 
 MOST_LANDMARKS = 4000
 MAX_WEIGHT = 10.0
@@ -32,6 +33,15 @@ class Landmarks:
         )
         self.weights = (room / room.median()).square().clamp(max=MAX_WEIGHT)
 
+    def beyond(self, obs: Tensor) -> bool:
+        """Whether some feature is far outside its demonstrated range in all of these states."""
+        low, high = self.obs.aminmax(dim=0)
+        margin, limit = (high - low) / 2, 0.99 * OBS_LIMIT
+        outside = (obs > (high + margin).clamp(max=limit)) | (
+            obs < (low - margin).clamp(min=-limit)
+        )
+        return bool(outside.all(0).any())
+
     def sample(self, count: int) -> Tensor:
         if self.demos.mixed:
             return self.demos.sample(count).obs
@@ -41,9 +51,9 @@ class Landmarks:
 class Starts:
     """A third each: visited states, the ends of earlier rollouts, and demonstrated states.
 
-    The second kind joins rollouts into long imagined episodes, in which slow drifts show. Thinned
-    demonstrations hardly show how to get under way, so an actor could come to rest inside its
-    gait for good. It then also practises from real openings, and from between demonstrated states.
+    The second kind joins rollouts into long imagined episodes, in which slow drifts show. A gait's
+    long episodes hardly show how to get under way, so an actor could come to rest inside it for
+    good. It therefore also practises from real openings, and from between demonstrated states.
     """
 
     episode_starts: Tensor
@@ -55,16 +65,15 @@ class Starts:
         replay: ReplayBuffer,
         imagined: ReplayBuffer,
         noisy_columns: Tensor,
-        thinned: bool,
     ) -> None:
-        self.settings, self.noisy_columns, self.thinned = settings, noisy_columns, thinned
+        self.settings, self.noisy_columns = settings, noisy_columns
         self.landmarks, self.replay, self.imagined = landmarks, replay, imagined
 
     def sample(self) -> Tensor:
         count, third = self.settings.branches, self.settings.branches // 3
         parts = [store.sample(third).next_obs for store in (self.replay, self.imagined) if store]
         demonstrated = self.landmarks.sample(count - third * len(parts))
-        if self.thinned:
+        if not self.settings.directed:
             inside = demonstrated[: count // 8]
             others = self.landmarks.sample(count)[: len(inside)]
             inside.lerp_(others, torch.rand_like(inside[:, :1]))

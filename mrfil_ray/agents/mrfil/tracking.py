@@ -76,7 +76,7 @@ class Tracker:
 
     def error(self, rollout: Rollout) -> Tensor:
         """Summed over the steps until termination. Far off, it grows only like a distance."""
-        visited = torch.cat([rollout.obs[1:], rollout.final_obs[None]])
+        visited = rollout.next_obs()
         wanted, weights = self.references(rollout.obs[0], len(visited))
         distances = (((visited - wanted).square() * weights).mean(2) + 0.1).sqrt()
         return (rollout.weights() * distances).sum(0).mean()
