@@ -40,7 +40,8 @@ class Row:
             names["expert"] = f"experts/{self.task}.onnx"
         if self.recording:
             names["demos"] = f"{DEMOS}/{self.task}-{self.recording}.npz"
-        return names | {"eval_episodes": 10, "eval_every": 2500} | self.changes
+        every = 500 if self.algo == "mrfil" else 2500
+        return names | {"eval_episodes": 10, "eval_every": every} | self.changes
 
 
 BUDGETS = {
@@ -58,16 +59,16 @@ CONTACTS = {
 """The reference returns are `ant`'s: what is observed changes neither its expert nor the reward."""
 AMPLE = {"hopper": 100, "halfcheetah": 40}
 """Episodes in the paper's regime: about 40,000 transitions."""
-SHORT = 5000
+SHORT, HARDER = 5000, 10_000
 REGIME = {"bc": 0, "mrfil": SHORT, "mrfil-paper": 10_000, "sam": 25_000, "gail": 100_000}
 ABLATIONS = {
     "The defaults": {},
-    "No MBSR pre-training": {"mbsr_updates": 0},
+    "No tracking": {"tracking": 0},
+    "A constant reward, with tracking": {"reward": "constant", "tracking": 1},
     "No supervised term": {"tau": 0},
-    "The 0/1 reward": {"reward": "binary"},
+    "No giving up": {"give_up_steps": 0},
+    "No MBSR pre-training": {"mbsr_updates": 0},
     "No gradients through the model": {"model_horizon": 0},
-    "A constant reward": {"reward": "constant"},
-    "SAM's adversarial reward": {"reward": "adversarial"},
 }
 COUNTS: dict[int, dict[str, Any]] = {
     1: {"changes": {"demo_episodes": 1}},
@@ -95,18 +96,19 @@ STUDIES = {
     "ablation": [
         Row("mrfil", task, SHORT, changes)
         for changes in ABLATIONS.values()
-        for task in ("hopper", "halfcheetah")
+        for task in ("walker2d", "halfcheetah")
     ],
     "recordings": [
-        Row("mrfil", "hopper", 25_000, {"demo_episodes": 1}, seeds=1),
-        Row("mrfil", "halfcheetah", 25_000, {"keep_one_in": 10}, seeds=1),
-        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}, seeds=1),
-        Row("mrfil", "walker2d", 25_000, seeds=1, recording="jitter"),
-        Row("mrfil", "halfcheetah", 25_000, seeds=1, recording="jitter"),
-        Row("mrfil", "ant", 25_000, CONTACTS, seeds=1, recording="contacts"),
-        Row("mrfil", "reacher", 25_000, seeds=1),
+        Row("mrfil", "ant", HARDER, {"demo_episodes": 1}, seeds=1),
+        Row("mrfil", "hopper", HARDER, {"keep_one_in": 20}, seeds=1),
+        Row("mrfil", "halfcheetah", HARDER, {"keep_one_in": 10}, seeds=1),
+        Row("mrfil", "ant", HARDER, CONTACTS, seeds=1, recording="contacts"),
+        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}),
+        Row("mrfil", "walker2d", SHORT, seeds=1, recording="jitter"),
+        Row("mrfil", "halfcheetah", SHORT, seeds=1, recording="jitter"),
+        Row("mrfil", "reacher", SHORT, seeds=1),
     ],
-    "fast": [Row("mrfil", task, 100_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
+    "fast": [Row("mrfil", task, 50_000) for task in ("halfcheetah-fast", "ant-fast")],
     "others": [
         Row("dagger", "hopper", 50_000),
         Row("dagger", "walker2d", 50_000),

@@ -87,9 +87,9 @@ def mrfil_defaults(settings: MRFILSettings) -> dict[str, Any]:
         defaults["tracking"] = 2.5 if settings.directed else 1.0
     if settings.task_reward:
         return defaults | TASK_REWARD_DEFAULTS
-    if tracks:
-        defaults |= DIRECTED_DEFAULTS if settings.directed else UNDIRECTED_DEFAULTS
-    return defaults
+    if settings.directed:
+        return defaults | (DIRECTED_DEFAULTS if tracks else {})
+    return defaults | (UNDIRECTED_DEFAULTS if settings.model_horizon else {})
 
 
 def discount_for(demos: Demonstrations) -> float:

@@ -82,7 +82,7 @@ class ExtendedMRFIL(PaperMRFIL):
         settings, share = self.settings, self.update_share()
         if settings.online_model:
             self.update_model(math.ceil(new_steps * settings.model_updates_per_step * share))
-        self.actor_optimiser.lr = settings.actor_lr * math.sqrt(share)
+        self.actor_optimiser.lr = settings.actor_lr * share**settings.actor_lr_fading
         return metrics
 
     def update_model(self, count: int) -> None:

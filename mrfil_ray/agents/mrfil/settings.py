@@ -48,6 +48,8 @@ class MRFILSettings(PaperSettings):
     """The share of the updates that is still made long after that, at the expert's standing."""
     max_update_share: Rate = 0.5
     """The share that is still made if the standing is poor."""
+    actor_lr_fading: Amount = 0.5
+    """The actor's rate fades with this power of that share."""
     give_up_steps: Count = 0
     """An episode is cut after this many steps far outside the demonstrations. 50 on a gait."""
     model_horizon: Annotated[int, Field(ge=0, le=100)] = 10
@@ -98,10 +100,13 @@ UNDIRECTED_DEFAULTS = {
     "updates_per_step": 0.6,
     "model_updates_per_step": 1.0,
     "actor_lr": 1.4e-3,
-    "policy_averaging": 0.02,
+    "actor_lr_fading": 1.0,
+    "policy_averaging": 0.015,
     "mbsr_updates": 100,
     "full_effort_steps": 3000,
+    "min_update_share": 0.2,
     "tau": 2.0,
+    "bc_hold": 1.0,
     "reward_every": 2,
 }
 DIRECTED_DEFAULTS = {
