@@ -24,6 +24,12 @@ class Row:
     """A file of benchmarks/demos/, in place of the task's own demonstrations."""
 
     @property
+    def each_seed(self) -> range:
+        """MRFIL's first five on `hopper` were looked at in tuning."""
+        first = 5 if (self.algo, self.task) == ("mrfil", "hopper") else 0
+        return range(first, first + self.seeds)
+
+    @property
     def words(self) -> list[str]:
         """What sets it apart from the method's defaults on the task."""
         if self.recording:
@@ -77,9 +83,7 @@ COUNTS: dict[int, dict[str, Any]] = {
 }
 STUDIES = {
     "comparison": [
-        Row(algo, task, steps, seeds=5 if algo == "mrfil" else 3)
-        for task in LOCOMOTION
-        for algo, steps in BUDGETS.items()
+        Row(algo, task, steps) for task in LOCOMOTION for algo, steps in BUDGETS.items()
     ],
     "regime": [
         Row(algo, task, steps, {"state_noise": 0.2}, recording="ample")
@@ -103,12 +107,12 @@ STUDIES = {
         Row("mrfil", "hopper", HARDER, {"keep_one_in": 20}, seeds=1),
         Row("mrfil", "halfcheetah", HARDER, {"keep_one_in": 10}, seeds=1),
         Row("mrfil", "ant", HARDER, CONTACTS, seeds=1, recording="contacts"),
-        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}),
+        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}, seeds=1),
         Row("mrfil", "walker2d", SHORT, seeds=1, recording="jitter"),
         Row("mrfil", "halfcheetah", SHORT, seeds=1, recording="jitter"),
         Row("mrfil", "reacher", SHORT, seeds=1),
     ],
-    "fast": [Row("mrfil", task, 50_000) for task in ("halfcheetah-fast", "ant-fast")],
+    "fast": [Row("mrfil", task, 25_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
     "others": [
         Row("dagger", "hopper", 50_000),
         Row("dagger", "walker2d", 50_000),
@@ -120,14 +124,13 @@ STUDIES = {
 
 
 def awaits_rerun(row: Row) -> bool:
-    """Its stored runs had other demonstrations or settings than today's: see docs/results.md."""
-    is_directed = (row.algo, row.task) == ("mrfil", "reacher")
-    return is_directed or (row.task, row.recording) == ("hopper", "ample")
+    """Its stored runs had other demonstrations than today's: see docs/results.md."""
+    return row.algo != "mrfil" and (row.task, row.recording) == ("hopper", "ample")
 
 
 def runs(studies: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Settings by name. A run that several studies share gets the longest of their budgets."""
     by_budget = sorted((row for rows in STUDIES.values() for row in rows), key=lambda r: r.steps)
-    longest = {row.name(seed): row.given(seed) for row in by_budget for seed in range(row.seeds)}
+    longest = {row.name(seed): row.given(seed) for row in by_budget for seed in row.each_seed}
     rows = (row for study in studies for row in STUDIES[study])
-    return {name: longest[name] for row in rows for name in map(row.name, range(row.seeds))}
+    return {name: longest[name] for row in rows for name in map(row.name, row.each_seed)}

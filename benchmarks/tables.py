@@ -10,7 +10,7 @@ from mrfil_ray.experiments.results import Results
 
 
 def runs_of(rows: list[Row], results: Results) -> pd.DataFrame:
-    names = [row.name(seed) for row in rows for seed in range(row.seeds)]
+    names = [row.name(seed) for row in rows for seed in row.each_seed]
     return results.trials[results.trials["trial"].isin(names)]
 
 

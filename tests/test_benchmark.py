@@ -20,14 +20,14 @@ def test_stored_runs_have_todays_settings(monkeypatch):
     monkeypatch.chdir(ROOT)
     cache, stored = {}, read_runs()
     for row in (row for rows in STUDIES.values() for row in rows if row.algo != "dagger"):
-        if run := stored.get(row.name(0)):
-            current = is_current(run, row.given(0) | {"steps": run.summary["env_steps"]}, cache)
-            assert current != awaits_rerun(row), row
+        if run := stored.get(row.name(seed := row.each_seed[0])):
+            given = row.given(seed) | {"steps": run.summary["env_steps"]}
+            assert is_current(run, given, cache) != awaits_rerun(row), row
 
 
-@pytest.mark.parametrize("change", [{"tau": 2}, {"steps": 25_001}, {"keep_one_in": 2}])
+@pytest.mark.parametrize("change", [{"tau": 3}, {"steps": 25_001}, {"keep_one_in": 2}])
 def test_a_run_is_not_reused_for_other_settings(change):
-    row = Row("mrfil", "hopper", 25_000)
+    row = Row("mrfil", "walker2d", 25_000)
     run = read_runs()[row.name(0)]
     assert is_current(run, row.given(0), {})
     assert not is_current(run, row.given(0) | change, {})

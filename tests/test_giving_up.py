@@ -9,21 +9,24 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 
 
 class Wheel(gym.Env):
-    """It goes round whatever is done. From step `slips` it lies far aside, at a cost."""
+    """It goes round whatever is done. From step `slips` it lies far aside, at a cost.
 
-    observation_space, action_space = gym.spaces.Box(-99, 99, (2,)), gym.spaces.Box(-1, 1, (1,))
+    Its third column is a goal that no demonstration had.
+    """
+
+    observation_space, action_space = gym.spaces.Box(-99, 99, (3,)), gym.spaces.Box(-1, 1, (1,))
 
     def __init__(self, slips):
         self.slips = slips
 
     def reset(self, *, seed=None, options=None):
         self.time = 0
-        return np.float32([1, 0]), {}
+        return np.float32([1, 0, 9]), {}
 
     def step(self, action):
         self.time += 1
         turn, aside = 0.7 * self.time, self.time > self.slips
-        seen = np.float32([np.cos(turn), np.sin(turn)]) + np.float32(5 * aside)
+        seen = np.float32([np.cos(turn) + 5 * aside, np.sin(turn), 9])
         return seen, -2.0 if aside else -1.0, False, False, {}
 
 
@@ -33,10 +36,10 @@ class Wheel(gym.Env):
 )
 def test_a_lost_episode_is_cut_and_taken_to_go_on_as_it_was(slips, more, ends, tmp_path):
     turn = 0.7 * np.arange(301)
-    seen = np.column_stack([np.cos(turn), np.sin(turn)])
+    shown = [np.column_stack([np.cos(turn), np.sin(turn), 0 * turn + goal]) for goal in (0, 1)]
     given = tiny(env=lambda: Wheel(slips), steps=250, max_episode_steps=300, eval_episodes=0)
-    given |= {"demos": [{"observations": seen, "actions": seen[1:, :1]}], "trust_demos": True}
-    algo = config_for(tmp_path, **given, **more).build_algo()
+    given |= {"demos": [{"observations": seen, "actions": seen[1:, :1]} for seen in shown]}
+    algo = config_for(tmp_path, trust_demos=True, **given, **more).build_algo()
     while not algo.train()["done"]:
         pass
     algo.stop()

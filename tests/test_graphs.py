@@ -52,10 +52,12 @@ def learned(algo, graphs, **more):
         *((algo, {}) for algo in ("sam-bc", "sac", "mobile", "dagger")),
         ("mrfil-paper", {"model_horizon": 0, "full_effort_steps": 0}),
         ("mrfil", {"directed": False}),
+        ("mrfil", {"directed": False, "bfloat16": True}),
         ("mrfil", {"directed": True, "memory": True, "task_reward": 1}),
     ],
 )
-def test_replayed_updates_equal_plain_ones(algo, more):
+def test_replayed_updates_equal_plain_ones(algo, more, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     plain, replayed = (learned(algo, graphs, **more) for graphs in (False, True))
     assert algo == "dagger" or replayed.agent.graphs.cases
     torch.testing.assert_close(to_arrays(replayed.agent), to_arrays(plain.agent), rtol=0, atol=0)

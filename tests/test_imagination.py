@@ -82,6 +82,16 @@ def test_updates_rise_at_first_and_fade_later(rope):
         assert agent.update_to_data_ratio() == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize(
+    ("steps", "standing", "wanted"), [(0, 1, 2), (600, 1, 2), (6000, 1, 0.02), (6000, 0.5, 0.5)]
+)
+def test_a_gait_is_tracked_at_first_and_while_it_is_far_off(rope, steps, standing, wanted):
+    agent = agent_on(make_mrfil, rope.episodes, full_effort_steps=600, tracking=2)
+    agent.replay.added.fill_(steps)
+    agent.standing = standing
+    assert agent.tracking_weight() == pytest.approx(wanted)
+
+
 def test_bc_holds_on_only_where_the_reward_is_the_experts(rope):
     agent, weights = agent_on(make_mrfil, rope.episodes, bc_hold=8), []
     for agent.standing in (1, 0.5, 0):

@@ -14,6 +14,8 @@ HEAD = """# Settings
 
 Give any setting as `--set KEY=VALUE`, as a key in a sweep file, or to `.imitation(KEY=VALUE)` in
 Python. Values are YAML: `--set hidden=[256,256]`. `mrfil settings` prints this page.
+For `mrfil`, a [gait](methods/mrfil.md#gaits) and a [directed task](methods/mrfil.md#directed-tasks)
+each change some defaults. A run's `config.yaml` has those that it took.
 """
 COMMON = (
     "algo",

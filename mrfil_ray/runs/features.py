@@ -141,6 +141,7 @@ def describe_features(settings: FeatureSettings, demos: Demonstrations | None) -
         "goes one way round, and so leaves out the episodes {}": joined(
             list(map(str, settings.left_out_episodes or []))
         ),
+        "smooths {}": "out its sensors' noise" * bool(getattr(settings, "sensor_noise", None)),
         "remembers {}": "the last step" * bool(settings.memory),
         "decides {} actions at once": str(settings.chunk) * ((settings.chunk or 1) > 1),
         "keeps {}": joined([f"{acted[i]} within {a:.3g} to {b:.3g}" for i, (a, b) in ranges]),

@@ -24,6 +24,9 @@ from mrfil_ray.rewards.discriminator import DiscriminatorReward
 from mrfil_ray.rewards.reward import Reward, reward_class
 from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 
+UNMOVED = 0.05
+"""In spreads. A feature that stays where its episode began, as a new goal does, has not strayed."""
+
 
 class ExtendedMRFIL(PaperMRFIL):
     """Under sensor noise, only the actor sees observations. All else works on smoothed states."""
@@ -56,8 +59,11 @@ class ExtendedMRFIL(PaperMRFIL):
         steps = self.settings.give_up_steps
         if not steps or len(self.replay) < steps:
             return False
-        _, time = self.replay.clock(self.replay.added.to(self.replay.device) - 1)
-        return int(time) + 1 >= steps and self.landmarks.beyond(self.replay.newest(steps).obs)
+        last = self.replay.added.to(self.replay.device) - 1
+        _, time = self.replay.clock(last)
+        newest, first = self.replay.newest(steps).obs, self.replay.at(last - time).obs
+        moved = (newest - first).abs().amax(0) > UNMOVED
+        return int(time) + 1 >= steps and bool((self.landmarks.beyond(newest) & moved).any())
 
     def observed(self, obs: Tensor) -> Tensor:
         """What the sensors would make of these states."""

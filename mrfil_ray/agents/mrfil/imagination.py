@@ -134,13 +134,20 @@ class ImaginationMRFIL(ExtendedMRFIL):
                 weight = settings.final_value_weight
                 value = rollout_value(rollout, self.exported_actor, self.target_critic, weight)
                 if self.tracker:
-                    tracking = on_host(lambda: settings.tracking * self.imitation_weight())
-                    value = value - tracking * self.tracker.error(rollout)
+                    value = value - on_host(self.tracking_weight) * self.tracker.error(rollout)
                 metrics = self.update_actor(observed, log_prob, value)
         targets = concatenate([rollout_targets(rollout, self.next_value(rollout.final_obs)), known])
         self.keep_ends(rollout)
         loss = critic_loss(self.critic, targets, settings.critic_input_noise)
         return metrics | self.update_critic(loss)
+
+    def tracking_weight(self) -> float:
+        """A gait's fades once the reward has a slope, as the course leads to any shown fall too."""
+        settings, full = self.settings, self.settings.full_effort_steps
+        weight = settings.tracking * self.imitation_weight()
+        if settings.directed or not 0 < full < (steps := int(self.replay.added)):
+            return weight
+        return weight * max(full / steps, 1 - self.standing) ** 2
 
     def imagined_reward(self, steps: Batch) -> Tensor:
         """The ensemble scores the last of each `reward_every` steps, which stands for them all."""

@@ -28,7 +28,7 @@ class PaperSettings(ModelSettings, EnsembleSettings, SupervisedSettings):
 
 
 class MRFILSettings(PaperSettings):
-    """What the default adds to the paper. The kind of task changes some: see methods/mrfil.md."""
+    """What the default adds to the paper."""
 
     bc_hold: Amount = 6.0
     """Weight over `tau` of BC's policy on demonstrated states, once the reward is the expert's."""

@@ -33,14 +33,12 @@ class Landmarks:
         )
         self.weights = (room / room.median()).square().clamp(max=MAX_WEIGHT)
 
-    def beyond(self, obs: Tensor) -> bool:
-        """Whether some feature is far outside its demonstrated range in all of these states."""
+    def beyond(self, obs: Tensor) -> Tensor:
+        """Whether each feature is far outside its demonstrated range in all of these states."""
         low, high = self.obs.aminmax(dim=0)
         margin, limit = (high - low) / 2, 0.99 * OBS_LIMIT
-        outside = (obs > (high + margin).clamp(max=limit)) | (
-            obs < (low - margin).clamp(min=-limit)
-        )
-        return bool(outside.all(0).any())
+        low, high = (low - margin).clamp(min=-limit), (high + margin).clamp(max=limit)
+        return ((obs < low) | (obs > high)).all(0)
 
     def sample(self, count: int) -> Tensor:
         if self.demos.mixed:
