@@ -32,8 +32,9 @@ def demos():
 @pytest.fixture(scope="module")
 def run(demos, local_ray, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
+    given = tiny(env=TABLE, demos=demos, steps=50, eval_episodes=0, bc_updates=100, graphs=False)
     with pretend_gpu() as gpu:
-        train(out, **tiny(env=TABLE, demos=demos, steps=50, eval_episodes=0, bc_updates=100))
+        train(out, **given)
     assert not gpu.problems
     return out
 

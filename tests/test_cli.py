@@ -161,7 +161,7 @@ def test_kill_resume_and_ctrl_c(rope_file, tmp_path, capfd):
     out, ledger = tmp_path / "run", tmp_path / "ledger"
     given = ["train", "--env", ROPE, "--demos", rope_file, "--out", out, "--eval-episodes", 0]
     given += ["--env-arg", f"ledger={ledger}", "--env-arg", "kill_at=233"]
-    given += sets(tiny(full_effort_steps=0))
+    given += sets(tiny(full_effort_steps=0, updates_per_step=1))
     assert run(*given, "--steps", 300)[0] == -signal.SIGKILL
     assert ledger.read_text().count("s") == 230
 

@@ -39,6 +39,8 @@ def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
     # A wide threshold, and members that agree between the demonstrations, make loitering pay well.
     given |= {
         "tau": 0,
+        "tracking": 0,
+        "final_value_weight": 2,  # Only the critics know what an ending is worth.
         "directed": False,
         "action_range": [],
         "threshold": 0.01,

@@ -149,13 +149,17 @@ class ImaginationMRFIL(ExtendedMRFIL):
             return weight
         return weight * max(full / steps, 1 - self.standing) ** 2
 
-    def imagined_reward(self, steps: Batch) -> Tensor:
-        """The ensemble scores the last of each `reward_every` steps, which stands for them all."""
+    def scored_sparsely(self, steps: Batch) -> Tensor:
+        """The last of each `reward_every` imagined steps is scored, and stands for them all."""
         every, horizon = self.settings.reward_every, self.settings.model_horizon
+        if every == 1:
+            return self.reward(steps)
         scored = select(unflatten(steps, horizon, -1), slice((horizon - 1) % every, None, every))
         reward = self.reward(mapped(lambda it: it.flatten(0, 1), scored)).view_as(scored.terminal)
-        reward = reward[:, None].expand(-1, every, -1).flatten()[-len(steps.obs) :]
-        reward = self.with_finish(steps._replace(reward=reward)).known_reward
+        return reward[:, None].expand(-1, every, -1).flatten()[-len(steps.obs) :]
+
+    def imagined_reward(self, steps: Batch) -> Tensor:
+        reward = self.with_finish(steps._replace(reward=self.scored_sparsely(steps))).known_reward
         if self.predicted_reward is None:
             return reward
         return self.weights[0] * reward + self.weights[1] * self.predicted_reward(steps)
