@@ -8,6 +8,7 @@ Each command has the machine to itself. Steps to expert are each version's media
 import subprocess
 import tempfile
 from contextlib import chdir
+from math import inf
 from pathlib import Path
 
 import pandas as pd
@@ -43,7 +44,7 @@ def times(source: Path, steps_to_expert: dict[str, int]) -> dict[str, float]:
 def main() -> None:
     rows, results = {(r.algo, r.task): r for r in STUDIES["comparison"]}, stored_results()
     steps = {
-        task: int(runs_of([rows["mrfil", task]], results)["steps_to_expert"].fillna(1e9).median())
+        task: int(runs_of([rows["mrfil", task]], results)["steps_to_expert"].fillna(inf).median())
         for task in RELEASES_STEPS
     }
     with tempfile.TemporaryDirectory() as folder:
