@@ -40,7 +40,6 @@ def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
     given |= {
         "tau": 0,
         "tracking": 0,
-        "final_value_weight": 2,  # Only the critics know what an ending is worth.
         "directed": False,
         "action_range": [],
         "threshold": 0.01,
@@ -48,7 +47,9 @@ def test_mrfil_finishes_a_task_that_ends_on_success(dock, tmp_path):
     }
     summary = train(tmp_path / "auto", **given)
     assert (summary["final_return"], summary["falls"]) == (1, 0)
-    assert train(tmp_path / "hovers", termination="failure", **given)["final_return"] < 0.5
+    # Only the critics know what an ending costs, so they get more say.
+    given |= {"termination": "failure", "final_value_weight": 2, "steps": 700}
+    assert train(tmp_path / "hovers", **given)["falls"] < 28  # Going straight in would make 37.
 
 
 def test_an_awkward_environment_is_learned_between_episodes(tmp_path):
