@@ -68,7 +68,7 @@ class Bare:
         env, rows = self.env, []
         policy = OnnxPolicy(export_sampler(self.exploring, env.env_spec), self.steps)
         policy.state = self.state
-        lost = hasattr(self.agent, "is_lost") and self.agent.is_lost() and env.elapsed > 0
+        lost = self.agent.is_lost() and env.elapsed > 0
         for _ in range(self.settings.round_steps):
             before, time = self.observation, env.elapsed
             action = policy(before, time)

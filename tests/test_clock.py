@@ -122,7 +122,7 @@ def test_new_weights_reach_the_runner_and_evaluation_waits_for_an_episodes_end(
         algo.train()
         algo.evaluate()
         before, version = len(stored_rows(out)), algo.schedule.version
-        assert stored_rows(out)["whole"][-1]
+        assert stored_rows(out)["end"][-1] == 1
         algo.learner.agent.actor.net.layers[-1][1].data[:, :2] = 100
         algo.schedule.hand_over()
         algo.schedule.runner.act()

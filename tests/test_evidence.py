@@ -114,7 +114,7 @@ def history_of(demos, episodes, env=DOCK, **settings):
         rows = np.zeros(steps, noted_type(row_type(plan)))
         rows["step"], rows["source"], rows["reward"] = np.arange(steps), Source.LEARNER, reward
         rows["next_observation"] = np.resize(demos.next_observations, (steps, plan.env_spec.states))
-        rows[["terminal", "timeout", "outcome", "whole"]][-1] = terminated, not terminated, told, 1
+        rows[["terminal", "timeout", "outcome", "end"]][-1] = terminated, not terminated, told, 1
         for part in np.array_split(rows, 2):
             history.add(part)
     return history

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import config_for, stored_rows, tiny
+from helpers import config_for, finish, stored_rows, tiny
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -40,9 +40,7 @@ def test_a_lost_episode_is_cut_and_taken_to_go_on_as_it_was(slips, more, ends, t
     given = tiny(env=lambda: Wheel(slips), steps=250, max_episode_steps=300, eval_episodes=0)
     given |= {"demos": [{"observations": seen, "actions": seen[1:, :1]} for seen in shown]}
     algo = config_for(tmp_path, trust_demos=True, **given, **more).build_algo()
-    while not algo.train()["done"]:
-        pass
-    algo.stop()
+    finish(algo)
     assert np.flatnonzero(stored_rows(tmp_path)["timeout"]).tolist() == ends
     returns = [result.total_reward for result in algo.run.history.results]
     assert returns == [-20 - 2 * 280] * len(ends)

@@ -122,15 +122,18 @@ def test_the_discount_follows_the_demonstrations_pace_unless_it_is_given(given, 
     assert prepare(given)[0].settings.gamma == gamma
 
 
-@pytest.mark.parametrize("one_in", [1, 5])
-def test_a_gait_is_also_practised_from_openings_and_from_inside(one_in):
+@pytest.mark.parametrize(
+    ("one_in", "directed", "wanted"),
+    [(1, False, [0.16, 0.035]), (5, False, [0.16, 0.035]), (1, True, [0.008, 0])],
+)
+def test_a_gait_is_also_practised_from_openings_and_from_inside(one_in, directed, wanted):
     turn = np.arange(1001) * 0.3
     ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn]).astype(np.float32)
     demos = load_demos([{"observations": ring, "actions": 4 + ring[:-1, :1]}], keep_one_in=one_in)
-    agent = agent_on(make_mrfil, demos.episodes)
+    agent = agent_on(make_mrfil, demos.episodes, directed=directed)
     seen = np.where(np.arange(1001)[:, None] < 25, 3 * ring, ring)  # The opening lies far out.
     agent.remember(episodes_through(seen, actions=lambda seen: seen[:, :1]))
     agent.starts.find_episode_starts()
     radius = torch.cat([agent.starts.sample() for _ in range(50)]).norm(dim=1) / 2**0.5
     shares = [(radius > 2).float().mean().item(), (radius < 0.7).float().mean().item()]
-    assert shares == pytest.approx([0.16, 0.035], abs=0.015)
+    assert shares == pytest.approx(wanted, abs=0.015)

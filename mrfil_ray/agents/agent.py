@@ -42,6 +42,10 @@ class Agent(nn.Module):
         """Make the updates that the newest real steps have earned."""
         return {}
 
+    def is_lost(self) -> bool:
+        """Whether the episode under way has nothing more to teach."""
+        return False
+
     def go_on_from_actor(self) -> None:
         """The actor has been taught an earlier run's policy."""
         self.exported_actor.load_state_dict(self.actor.state_dict())

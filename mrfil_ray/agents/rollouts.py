@@ -48,6 +48,10 @@ class Rollout(NamedTuple):
         """How much each step counts for at its rollout's start."""
         return torch.cat([torch.ones_like(self.discount[:1]), self.discount[:-1].cumprod(0)])
 
+    def total(self, cost: Tensor) -> Tensor:
+        """Each step's cost, summed until termination, on average over the rollouts."""
+        return (self.weights() * cost).sum(0).mean()
+
 
 def differentiable_rollout(
     act: Callable[[Tensor], Tensor],

@@ -12,7 +12,6 @@ from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.algorithms.base import ImitationAlgorithm
 from mrfil_ray.algorithms.config import ImitationConfig
 from mrfil_ray.algorithms.reward_actor import RewardModel
-from mrfil_ray.algorithms.runner import SampleRequest
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.errors import RunError
 from mrfil_ray.nets.arrays import load_arrays, to_arrays
@@ -77,11 +76,6 @@ class MRFIL(ImitationAlgorithm):
     def restored(self) -> None:
         if REWARD in self.state.phases:
             self.reward_actor.load.remote(to_arrays(self.learner.agent.ensemble))
-
-    def request(self, request: SampleRequest) -> SampleRequest:
-        """The newest steps tell of the episode under way only where there is one env runner."""
-        lost = self.config.num_env_runners <= 1 and self.learner.agent.is_lost()
-        return request._replace(give_up=lost)
 
     def rewarded(self, steps: Episodes) -> Episodes:
         try:

@@ -85,6 +85,8 @@ class TakingTurns(Schedule):
     def sample(self, request: SampleRequest) -> tuple[np.ndarray, list[Any]]:
         algo = self.algo
         count = max(algo.config.num_env_runners, 1)
+        # The newest steps tell of the episode under way only where there is one env runner.
+        request = request._replace(give_up=count == 1 and algo.learner.agent.is_lost())
 
         def take(runner: Any) -> SampleResult:
             i = max(runner.worker_index - 1, 0)

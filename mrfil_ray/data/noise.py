@@ -8,7 +8,9 @@ import numpy as np
 
 from mrfil_ray.data.episodes import Episodes
 
-WINDOW, MOST_ROWS, ROUNDS = 7, 20_000, 30
+REACH = 3
+"""The observations on each side of a window's middle one."""
+WINDOW, MOST_ROWS, ROUNDS = 2 * REACH + 1, 20_000, 30
 LEAST_FLOOR = 0.35
 """The share of directions that noise alone must explain. Without noise, gaits show up to 0.29."""
 LEAST_SHARE = 0.25
@@ -35,11 +37,16 @@ def white_noise(demos: Episodes) -> list[float] | None:
     return [float(f"{each:.3g}") for each in noise]
 
 
+def most_by_chance(windows: np.ndarray) -> float:
+    """The largest variance in any direction that a sample this size of unit noise shows."""
+    return float(1 + np.sqrt(windows.shape[1] / len(windows))) ** 2
+
+
 def noise_floor(windows: np.ndarray) -> tuple[np.ndarray, float]:
     """Each column's variance of noise, and the share of directions that hold nothing else."""
     count, size = windows.shape
     covariance = windows.T @ windows / count + 1e-9 * np.eye(size)
-    chance = (1 + np.sqrt(size / count)) ** 2  # The most that a sample of unit noise shows.
+    chance = most_by_chance(windows)
     variances = 1 / np.linalg.inv(covariance).diagonal().reshape(WINDOW, -1).max(0)
     for _ in range(ROUNDS):
         scale = np.sqrt(np.tile(variances, WINDOW))

@@ -29,6 +29,8 @@ BLUR, FINE_BLUR = 0.13, 0.025
 """The noise on features in a fit. The differences, or else all present ones, get the finer."""
 BLURRED_ROWS = 500
 """There is less of it where there are more rows than this."""
+MOST_KEPT = 2**21
+"""Up to this many observed values, all rows are converted once, rather than at each draw."""
 
 
 class Alignment(NamedTuple):
@@ -106,8 +108,17 @@ class Demos(RecordedStore):
         return blur.clamp(max=1) * (gain > 0) * min(BLURRED_ROWS / len(self), 1) ** 0.5
 
     @cached_property
+    def whole(self) -> Batch:
+        return self.to_batch(self.episodes)
+
+    def at(self, rows: Tensor) -> Batch:
+        if self.episodes.observations.size > MOST_KEPT:
+            return super().at(rows)
+        return select(self.whole, (rows % len(self)).to(self.whole.obs.device))
+
+    @cached_property
     def alignment(self) -> Alignment:
-        batch, spans = self.to_batch(self.episodes), zip(*self.episodes.spans(), strict=True)
+        batch, spans = self.whole, zip(*self.episodes.spans(), strict=True)
         matches, pace = aligned(batch, self.normaliser, [slice(*span) for span in spans])
         return Alignment(batch, matches.to(batch.obs.device), pace.clamp(max=1).to(batch.obs))
 

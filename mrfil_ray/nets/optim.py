@@ -92,6 +92,15 @@ def minimise[Rows](
     return last
 
 
+def fit_once[Rows](
+    net: nn.Module, loss: Callable[[Rows], Tensor], draw: Callable[[], Rows], updates: int
+) -> None:
+    """For a small network that is frozen before and after."""
+    net.requires_grad_(True)
+    minimise(loss, draw, AdamW(net.parameters(), 1e-2, 0.05), updates)
+    net.requires_grad_(False)
+
+
 def default_updates(rows: int) -> int:
     """How long to fit on demonstrations: a quarter of their rows, from 1,500 to 20,000."""
     return min(max(1500, rows // 4), 20_000)

@@ -11,7 +11,7 @@ from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.optim import AdamW, default_updates, minimise
+from mrfil_ray.nets.optim import default_updates, fit_once
 
 STEPS_AHEAD = 4
 STILL = 0.02
@@ -45,7 +45,4 @@ class Progress(nn.Module):
         def loss(batch: Batch) -> Tensor:
             return F.smooth_l1_loss(self.field(demos.blurred(batch.obs)), self.move(batch) / moves)
 
-        self.requires_grad_(True)
-        optimiser = AdamW(self.field.parameters(), 1e-2, 0.05)
-        minimise(loss, lambda: demos.sample(128), optimiser, default_updates(len(demos)) // 2)
-        self.requires_grad_(False)
+        fit_once(self.field, loss, lambda: demos.sample(128), default_updates(len(demos)) // 2)

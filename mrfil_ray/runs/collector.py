@@ -10,7 +10,7 @@ from mrfil_ray.data.episodes import Outcome, Source
 from mrfil_ray.envs import FlatEnv
 from mrfil_ray.errors import Interrupted
 from mrfil_ray.policies.load import load_policy
-from mrfil_ray.runs.journal import JournalWriter, noted_type
+from mrfil_ray.runs.journal import End, JournalWriter, noted_type
 from mrfil_ray.runs.plan import Plan
 
 
@@ -58,7 +58,8 @@ class Journal(gym.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
         if (applied := self.flat.intervention) is not None:
             row["action"] = action[:] = applied
             row["source"] = Source.INTERVENTION
-        row["whole"] = whole = terminated or truncated
+        whole = terminated or truncated
+        row["end"] = End.WHOLE if whole else End.GIVEN_UP if self.giving_up else End.NONE
         told = whole and self.flat.success is not None
         row["outcome"] = self.flat.success if told else Outcome.UNKNOWN
         truncated = not terminated and (truncated or number == self.cut or self.giving_up)

@@ -10,7 +10,7 @@ import numpy as np
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.runs.distance import Distance
 from mrfil_ray.runs.evidence import Measure
-from mrfil_ray.runs.journal import NOT_KEPT
+from mrfil_ray.runs.journal import NOT_KEPT, End
 from mrfil_ray.runs.outcomes import EpisodeResult
 from mrfil_ray.runs.plan import Plan
 
@@ -18,6 +18,8 @@ WINDOW = 20
 """The most training episodes that speak for one policy."""
 CLONE_STEPS = 500
 """Episodes that begin within this many steps still show the clone."""
+LAST_STEPS = 25
+"""Of an episode that was given up, which stand for those that it was spared."""
 
 
 class History:
@@ -90,11 +92,11 @@ class History:
             self.silent_terminations += 1
         else:
             self.sure_falls += self.fell(result, tells_outcomes=False)
-        if not last["whole"]:
-            if not (lost := getattr(self.plan.settings, "give_up_steps", 0)):
-                return
+        if last["end"] == End.NONE:
+            return
+        if last["end"] == End.GIVEN_UP:
             # Left out, it would flatter the policy. It is taken to go on as it had been going.
-            rest = np.resize(rows[-lost:], max(self.plan.time_limit - len(rows), 0))
+            rest = np.resize(rows[-LAST_STEPS:], max(self.plan.time_limit - len(rows), 0))
             rows = np.concatenate([rows, rest])
             result = result._replace(total_reward=float(rows["reward"].sum(dtype=float)))
         first = min(np.flatnonzero(rows["source"] == Source.INTERVENTION).tolist(), default=None)

@@ -3,6 +3,7 @@
 import itertools
 import os
 from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,12 +24,21 @@ NOTE = np.dtype(
         ("runner", "<i2"),
         ("source", "u1"),
         ("outcome", "i1"),  # On an episode's last step.
-        ("whole", "?"),  # The episode ended here, and the run did not cut it short.
+        ("end", "u1"),
     ]
 )
 """What NAME.notes holds of each row in NAME.bin."""
 NOT_KEPT = -2
 """The outcome in a row that has no note."""
+
+
+class End(IntEnum):
+    """How an episode ended at a row."""
+
+    NONE = 0
+    """It went on, or the run cut it for reasons of its own."""
+    WHOLE = 1
+    GIVEN_UP = 2
 
 
 def row_type(plan: Plan) -> np.dtype[np.void]:
@@ -91,7 +101,7 @@ def read_segment(path: Path, kind: np.dtype[np.void], start: int = 0) -> np.ndar
     notes = whole(path.with_suffix(".notes"), NOTE)[: len(stored)]
     rows = np.zeros(len(stored), noted_type(kind))
     rows[names(kind)], rows["outcome"] = stored, NOT_KEPT
-    rows["source"], rows["whole"] = Source.LEARNER, stored["terminal"] | stored["timeout"]
+    rows["source"], rows["end"] = Source.LEARNER, stored["terminal"] | stored["timeout"]
     if stored["label"].size:
         rows["source"][(stored["action"] == stored["label"]).all(1)] = Source.DEMONSTRATOR
     rows[names(NOTE)][: len(notes)] = notes

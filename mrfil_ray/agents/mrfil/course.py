@@ -13,7 +13,7 @@ from mrfil_ray.data.batch import Batch
 from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.optim import AdamW, minimise
+from mrfil_ray.nets.optim import fit_once
 
 MOST_NOISE = 1.0
 """On a demonstrated state, in spreads. Each row of the fit gets a random share of it."""
@@ -42,10 +42,7 @@ class Course(nn.Module):
         def loss(batch: Batch) -> Tensor:
             return F.smooth_l1_loss(self.denoised(batch), batch.next_obs, beta=0.1)
 
-        self.net.requires_grad_(True)
-        optimiser = AdamW(self.net.parameters(), 1e-2, 0.05)
-        minimise(loss, lambda: demos.sample(128), optimiser, updates)
-        self.net.requires_grad_(False)
+        fit_once(self.net, loss, lambda: demos.sample(128), updates)
         batch = demos.sample(SAMPLE)
         errors = (self.denoised(batch) - batch.next_obs).square().mean(0)
         self.weights.copy_(F.normalize((self.normaliser.gain > 0) / (errors + TOLERANCE), 1, 0))
@@ -57,4 +54,4 @@ class Course(nn.Module):
         """
         wanted = self.net(rollout.obs.detach().flatten(0, 1)).view_as(rollout.obs)
         misses = rollout.next_obs() - wanted
-        return (rollout.weights() * (misses.square() @ self.weights + 0.01).sqrt()).sum(0).mean()
+        return rollout.total((misses.square() @ self.weights + 0.01).sqrt())

@@ -89,7 +89,7 @@ class ImaginationMRFIL(ExtendedMRFIL):
     def fit_model(self, progress: Progress) -> Metrics:
         metrics = super().fit_model(progress)
         if isinstance(self.tracker, Course):
-            self.tracker.fit(self.demos, 5 * self.model_updates() // 2)
+            self.tracker.fit(self.demos, self.model_updates() * 5 // 2)
         return metrics
 
     def begin_round(self, new_steps: int) -> Metrics:

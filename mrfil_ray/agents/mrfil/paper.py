@@ -102,10 +102,6 @@ class PaperMRFIL(SupervisedSAC):
             absorbing_reward = absorbing_reward.where(batch.outcome < 0, batch.outcome)
         return with_finish(batch, absorbing_reward, self.settings.gamma)
 
-    def is_lost(self) -> bool:
-        """Whether the episode under way has nothing more to teach."""
-        return False
-
     def begin_round(self, new_steps: int) -> Metrics:
         self.standing = self.ensemble.standing(self.replay.newest(self.settings.standing_steps))
         reward = self.reward.relabel(self.replay.newest(new_steps)).known_reward.mean()

@@ -7,9 +7,8 @@ from itertools import product
 import numpy as np
 
 from mrfil_ray.data.episodes import Episodes
+from mrfil_ray.data.noise import REACH, most_by_chance
 
-REACH = 3
-"""Observations on each side that an estimate draws on."""
 MOST_ROWS, MOST_WINDOWS = 200_000, 20_000
 
 
@@ -31,10 +30,9 @@ class Smoother:
         (whole,) = (np.minimum(before, after) == REACH).nonzero()
         centres = whole[:: 1 + len(whole) // MOST_WINDOWS]
         windows = self.windows(seen, centres, REACH, REACH)
-        # In these units noise has variance 1, and a sample of it shows up to `chance`.
+        # In these units noise has variance 1.
         variances, axes = np.linalg.eigh(windows.T @ windows / len(windows))
-        chance = (1 + np.sqrt(windows.shape[1] / len(windows))) ** 2
-        covariance = (axes * np.where(variances > chance, variances, 1)) @ axes.T
+        covariance = (axes * np.where(variances > most_by_chance(windows), variances, 1)) @ axes.T
         size = len(self.mean)
         for back, on in product(range(REACH + 1), repeat=2):
             part = slice((REACH - back) * size, (REACH + on + 1) * size)

@@ -32,13 +32,13 @@ class Landmarks:
             ]
         )
         self.weights = (room / room.median()).square().clamp(max=MAX_WEIGHT)
+        low, high = self.obs.aminmax(dim=0)
+        margin, limit = (high - low) / 2, 0.99 * OBS_LIMIT
+        self.low, self.high = (low - margin).clamp(min=-limit), (high + margin).clamp(max=limit)
 
     def beyond(self, obs: Tensor) -> Tensor:
         """Whether each feature is far outside its demonstrated range in all of these states."""
-        low, high = self.obs.aminmax(dim=0)
-        margin, limit = (high - low) / 2, 0.99 * OBS_LIMIT
-        low, high = (low - margin).clamp(min=-limit), (high + margin).clamp(max=limit)
-        return ((obs < low) | (obs > high)).all(0)
+        return ((obs < self.low) | (obs > self.high)).all(0)
 
     def sample(self, count: int) -> Tensor:
         if self.demos.mixed:

@@ -78,5 +78,4 @@ class Tracker:
         """Summed over the steps until termination. Far off, it grows only like a distance."""
         visited = rollout.next_obs()
         wanted, weights = self.references(rollout.obs[0], len(visited))
-        distances = (((visited - wanted).square() * weights).mean(2) + 0.1).sqrt()
-        return (rollout.weights() * distances).sum(0).mean()
+        return rollout.total((((visited - wanted).square() * weights).mean(2) + 0.1).sqrt())
