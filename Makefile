@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: install arms demo test lint pytest test-cluster benchmark
+.PHONY: install arms demo test lint pytest test-cluster benchmark rival
 
 install: .venv/installed
 
@@ -37,6 +37,14 @@ test: lint pytest
 
 benchmark: install
 	$(BIN)/python benchmarks/run.py
+
+# `imitation` pins a Gymnasium that lacks our tasks, so it is kept apart, without its pins.
+.rival: | install
+	$(BIN)/pip install --quiet --no-deps --target $@ imitation==1.0.1 stable-baselines3==2.9.2 tqdm
+
+rival: arms .rival
+	PYTHONPATH=.rival $(BIN)/python benchmarks/rival.py hopper halfcheetah
+	PYTHONPATH=.rival .venv-arms/bin/python benchmarks/rival.py basketball stick-pull
 
 test-cluster: install
 	tests/cluster/run.sh
