@@ -17,7 +17,7 @@ from arm_variants import Reframed
 from choice import TASKS
 from operators import CAMERA, METAWORLD, Sloppy, script, successes
 from page import write_page
-from studies import ARMS, DEMOS
+from studies import ARM_ABLATIONS, ARMS, DEMOS, HARD_ARMS
 from tabulate_runs import Seeds, Tasks, store, trained
 
 from mrfil_ray.data.readers import npz
@@ -37,7 +37,8 @@ SEEN = "push assembly pick-place coffee-push plate-slide sweep-into"
 """Through a camera. The encoder was not tuned on the last two."""
 ENCODERS = {"resnet18": "timm/resnet18.a1_in1k", "dinov2": "facebook/dinov2-small"}
 
-Study = StrEnum("Study", "tasks sam untold unseen sloppy reframed rigs people cameras encoders")
+STUDIES = "tasks sam ablation untold unseen sloppy reframed rigs people cameras encoders"
+Study = StrEnum("Study", STUDIES)
 Given = dict[str, Any]
 
 
@@ -78,6 +79,10 @@ def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]
         task, encoder = name.split("+")
         return filmed[task]() | {"algo": "bc", "encoder": ENCODERS[encoder]}
 
+    def ablated(name: str) -> Given:
+        task, part = name.split("+")
+        return bundled(task) | ARM_ABLATIONS[part]
+
     humans = {
         "pusht": PUSHT | {"demos": str(people / "pusht.npz")},
         "pusht-50": PUSHT | {"demos": str(people / "pusht.npz"), "demo_episodes": 50},
@@ -86,6 +91,7 @@ def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]
     return {
         "tasks": each(table("arms"), bundled),
         "sam": each(table("arms"), lambda name: bundled(name) | {"algo": "sam-bc"}),
+        "ablation": each([f"{t}+{part}" for part in ARM_ABLATIONS for t in HARD_ARMS], ablated),
         "untold": each(["pick-place", "basketball"], untold),
         "unseen": scripted(UNSEEN, METAWORLD, 5, lambda policy: policy),
         "sloppy": scripted("pick-place assembly hammer", METAWORLD, 8, partial(Sloppy, seed=0)),

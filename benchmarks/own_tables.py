@@ -2,7 +2,7 @@
 
 import pandas as pd
 from cells import by_seed, markdown
-from studies import ARMS, CHOICES, RESULTS
+from studies import ARM_ABLATIONS, ARMS, CHOICES, HARD_ARMS, RESULTS
 
 POLICIES = {"BC": "clone", "`mrfil`": "last", "Handed back": "handed_back"}
 STEPS = ",.0f"
@@ -93,6 +93,22 @@ def arms_headline() -> str:
     return markdown(["", "Tasks", "Behaviour cloning", "MRFIL", "Its worst task"], lines)
 
 
+def arms_ablation() -> str:
+    runs = pd.concat([arm_runs("tasks"), arm_runs("ablation")])
+
+    def cells(suffix: str, column: str = "last") -> list[str]:
+        return [by_seed(runs[column][runs["task"] == task + suffix]) for task in HARD_ARMS]
+
+    lines = [["The defaults", *cells("")], ["BC", *cells("", "clone")]]
+    lines += [[f"No {part}", *cells(f"+{part}")] for part in ARM_ABLATIONS]
+    return markdown(["", *(f"`{task}`" for task in HARD_ARMS)], lines)
+
+
+def rival() -> str:
+    columns = {"Its BC": "bc", "Its GAIL": "gail", "GAIL's steps": f"steps {STEPS}"}
+    return grouped(stored("rival"), ["task"], columns | {"Seconds": f"seconds {STEPS}"})
+
+
 def harder() -> str:
     studies = "unseen", "sloppy", "untold", "reframed", "rigs", "people"
     return grouped(pd.concat(map(arm_runs, studies)), ["study", "task"], POLICIES)
@@ -145,7 +161,7 @@ def past() -> str:
     return grouped(runs, ["task", "method"], columns)
 
 
-ON_ARMS = arms_headline, arms, harder, cameras, encoders
+ON_ARMS = arms_headline, arms, arms_ablation, harder, cameras, encoders, rival
 OWN_TABLES = {
     each.__name__: each for each in (*ON_ARMS, choice, discrete, clock, corrections, reuse, past)
 }

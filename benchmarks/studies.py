@@ -76,6 +76,13 @@ ABLATIONS = {
     "No MBSR pre-training": {"mbsr_updates": 0},
     "No gradients through the model": {"model_horizon": 0},
 }
+HARD_ARMS = "basketball", "stick-pull"
+"""Where training adds most to the clone."""
+ARM_ABLATIONS: dict[str, dict[str, Any]] = {
+    "tracking": {"tracking": 0},
+    "progress": {"progress": False},
+    "differences": {"differences": [], "relations": []},
+}
 COUNTS: dict[int, dict[str, Any]] = {
     1: {"changes": {"demo_episodes": 1}},
     4: {},
@@ -86,19 +93,19 @@ STUDIES = {
         Row(algo, task, steps) for task in LOCOMOTION for algo, steps in BUDGETS.items()
     ],
     "regime": [
-        Row(algo, task, steps, {"state_noise": 0.2}, recording="ample")
+        Row(algo, task, steps, {"state_noise": 0.2}, 1 if algo == "mrfil" else 3, "ample")
         for task in AMPLE
         for algo, steps in REGIME.items()
     ],
     "counts": [
-        Row(algo, task, steps, **count)
+        Row(algo, task, steps, seeds=1 if steps and count else 3, **count)
         for task in LOCOMOTION
         for algo, steps in {"bc": 0, "mrfil": SHORT}.items()
         for count in COUNTS.values()
         if algo == "bc" or task in ("hopper", "halfcheetah")
     ],
     "ablation": [
-        Row("mrfil", task, SHORT, changes)
+        Row("mrfil", task, SHORT, changes, seeds=1 if changes else 3)
         for changes in ABLATIONS.values()
         for task in ("walker2d", "halfcheetah")
     ],

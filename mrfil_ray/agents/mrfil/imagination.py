@@ -25,6 +25,7 @@ from mrfil_ray.nets.critic import Critic
 from mrfil_ray.nets.graphs import on_host
 from mrfil_ray.nets.metrics import Metrics, Progress, UpdateMetrics
 from mrfil_ray.nets.normaliser import Normaliser
+from mrfil_ray.nets.optim import default_updates
 from mrfil_ray.rewards.predicted import PredictedReward
 
 SEQUENCE_LENGTH = 64
@@ -88,8 +89,9 @@ class ImaginationMRFIL(ExtendedMRFIL):
 
     def fit_model(self, progress: Progress) -> Metrics:
         metrics = super().fit_model(progress)
-        if isinstance(self.tracker, Course):
-            self.tracker.fit(self.demos, self.model_updates() * 5 // 2)
+        if isinstance(self.tracker, Course):  # For as long as the clone.
+            updates = self.settings.bc_updates or default_updates(len(self.demos))
+            self.tracker.fit(self.demos, updates)
         return metrics
 
     def begin_round(self, new_steps: int) -> Metrics:
