@@ -68,7 +68,7 @@ def ablation(results: Results) -> str:
     lines = []
     for label, changes in ABLATIONS.items():
         rows = [row for row in STUDIES["ablation"] if row.changes == changes]
-        setting = "".join(f"`{word}`" for word in rows[0].words)
+        setting = " ".join(f"`{word}`" for word in rows[0].words)
         lines.append([label, setting, *(at_budget(row, results) for row in rows)])
     return markdown(["", "Setting", *(f"`{row.task}`" for row in rows)], lines)
 

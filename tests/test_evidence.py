@@ -10,7 +10,7 @@ from mrfil_ray.runs.choice import Candidate, choose, nominee
 from mrfil_ray.runs.evidence import Measure
 from mrfil_ray.runs.health import health, recent_outcomes, recent_results
 from mrfil_ray.runs.history import History
-from mrfil_ray.runs.journal import NOT_KEPT, noted_type, row_type
+from mrfil_ray.runs.journal import NOT_KEPT, End, noted_type, row_type
 from mrfil_ray.runs.outcomes import EpisodeResult, wilson
 from mrfil_ray.runs.plan import prepare
 
@@ -106,7 +106,7 @@ def test_a_policy_at_the_demonstrators_level_beats_a_clone_that_was_never_seen()
     assert (chosen(3290), chosen(1500)) == (900, "bc")
 
 
-def history_of(demos, episodes, env=DOCK, **settings):
+def history_of(demos, episodes, env=DOCK, end=End.WHOLE, **settings):
     """From (steps, terminated, outcome, reward per step) of each episode."""
     plan, demos = prepare({"env": env, "demos": demos, "steps": 3000, **settings})
     history = History(plan, demos.episodes)
@@ -114,10 +114,19 @@ def history_of(demos, episodes, env=DOCK, **settings):
         rows = np.zeros(steps, noted_type(row_type(plan)))
         rows["step"], rows["source"], rows["reward"] = np.arange(steps), Source.LEARNER, reward
         rows["next_observation"] = np.resize(demos.next_observations, (steps, plan.env_spec.states))
-        rows[["terminal", "timeout", "outcome", "end"]][-1] = terminated, not terminated, told, 1
+        rows[["terminal", "timeout", "outcome", "end"]][-1] = terminated, not terminated, told, end
         for part in np.array_split(rows, 2):
             history.add(part)
     return history
+
+
+@pytest.mark.parametrize(
+    ("end", "returns"), [(End.NONE, []), (End.WHOLE, [8]), (End.GIVEN_UP, [60])]
+)
+def test_only_an_episode_that_was_given_up_is_taken_to_go_on(dock, end, returns):
+    given = {"give_up_steps": 2, "max_episode_steps": 30}
+    history = history_of(dock, [(4, False, -1, 2)], end=end, **given)
+    assert [result.total_reward for result in history.results] == returns
 
 
 WIN, CRASH, LATE = (30, True, 1, 0), (30, True, 0, 0), (30, False, 0, 0)
