@@ -121,11 +121,11 @@ def history_of(demos, episodes, env=DOCK, end=End.WHOLE, **settings):
 
 
 @pytest.mark.parametrize(
-    ("end", "returns"), [(End.NONE, []), (End.WHOLE, [8]), (End.GIVEN_UP, [60])]
+    ("end", "returns"), [(End.NONE, []), (End.WHOLE, [22]), (End.GIVEN_UP, [22 + 26])]
 )
 def test_only_an_episode_that_was_given_up_is_taken_to_go_on(dock, end, returns):
     given = {"give_up_steps": 2, "max_episode_steps": 30}
-    history = history_of(dock, [(4, False, -1, 2)], end=end, **given)
+    history = history_of(dock, [(4, False, -1, [10, 10, 1, 1])], end=end, **given)
     assert [result.total_reward for result in history.results] == returns
 
 
@@ -152,6 +152,14 @@ def test_a_termination_without_success_is_a_fall(dock):
 )
 def test_health(episodes, word, dock):
     found = health(history_of(dock, episodes))
+    assert (found and found.word) == word
+
+
+@pytest.mark.parametrize(("reward", "word"), [(0, "worsening"), (1, None)])
+def test_another_way_to_the_same_paid_finish_is_no_worsening(dock, reward, word):
+    history = history_of(dock, [(30, True, -1, np.eye(30)[-1] * reward)] * 90)
+    history.results[45:] = [r._replace(distance=r.distance + 9) for r in history.results[45:]]
+    found = health(history)
     assert (found and found.word) == word
 
 

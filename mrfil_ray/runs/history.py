@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mrfil_ray.agents.mrfil.settings import GIVE_UP_STEPS
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.runs.distance import Distance
 from mrfil_ray.runs.evidence import Measure
@@ -18,8 +19,6 @@ WINDOW = 20
 """The most training episodes that speak for one policy."""
 CLONE_STEPS = 500
 """Episodes that begin within this many steps still show the clone."""
-LAST_STEPS = 25
-"""Of an episode that was given up, which stand for those that it was spared."""
 
 
 class History:
@@ -95,8 +94,9 @@ class History:
         if last["end"] == End.NONE:
             return
         if last["end"] == End.GIVEN_UP:
-            # Left out, it would flatter the policy. It is taken to go on as it had been going.
-            rest = np.resize(rows[-LAST_STEPS:], max(self.plan.time_limit - len(rows), 0))
+            # Left out, it would flatter the policy. It is taken to go on as while it was lost.
+            lost = getattr(self.plan.settings, "give_up_steps", 0) or GIVE_UP_STEPS  # If reused.
+            rest = np.resize(rows[-lost:], max(self.plan.time_limit - len(rows), 0))
             rows = np.concatenate([rows, rest])
             result = result._replace(total_reward=float(rows["reward"].sum(dtype=float)))
         first = min(np.flatnonzero(rows["source"] == Source.INTERVENTION).tolist(), default=None)
