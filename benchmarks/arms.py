@@ -11,23 +11,22 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 from arm_variants import Reframed
 from choice import TASKS
 from operators import CAMERA, METAWORLD, Sloppy, script, successes
 from page import write_page
 from studies import ARM_ABLATIONS, ARMS, DEMOS, HARD_ARMS
+from success import mean_result
 from tabulate_runs import Seeds, Tasks, store, trained
 
 from mrfil_ray.data.readers import npz
-from mrfil_ray.envs import EnvRecipe, FlatEnv
+from mrfil_ray.envs import EnvRecipe
 from mrfil_ray.policies.load import OnnxPolicy, Policy
-from mrfil_ray.policies.rollout import Rollout, evaluation_seeds, rollout
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.tasks import FOLDER, table
 
-STEPS, EPISODES = 10_000, 50
+STEPS = 10_000
 FILES = {"clone": "bc.onnx", "last": "last.onnx", "handed_back": "policy.onnx"}
 PUSHT = {"env": "gym_pusht:gym_pusht/PushT-v0", "env_args": {"obs_type": "state"}}
 DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1", "max_episode_steps": 300}
@@ -103,25 +102,10 @@ def runs(study: Study, out: Path, people: Path) -> dict[str, Callable[[], Given]
     }[study]
 
 
-def result(task: str, played: Rollout) -> float:
-    """No person reached PushT's own threshold, and few the door's, so these have their own."""
-    if task.startswith("pusht"):
-        return max(played.rewards)
-    if task == "door":
-        return float(max(seen[28] for seen in played.observations) > 1)
-    return float(played.rewards[-1] == 1 if played.success is None else played.success)
-
-
-def mean_result(task: str, env: FlatEnv, model: bytes) -> float:
-    policy = OnnxPolicy(model).on(env)
-    played = (rollout(env, policy, seed) for seed in evaluation_seeds(EPISODES))
-    return round(float(np.mean([result(task, each) for each in played])), 3)
-
-
 def measured(task: str, run: Path) -> dict[str, float]:
     models = {name: (run / file).read_bytes() for name, file in FILES.items()}
     with RunFolder(run).plan().recipe.make() as env:
-        found = {model: mean_result(task, env, model) for model in set(models.values())}
+        found = {m: mean_result(task, env, OnnxPolicy(m).on(env)) for m in set(models.values())}
     return {name: found[model] for name, model in models.items()}
 
 

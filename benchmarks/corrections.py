@@ -6,10 +6,12 @@ It needs the `arms` extra. Each run's snapshots are measured with nobody helping
 from pathlib import Path
 
 import typer
-from arms import STEPS, mean_result
+from arms import STEPS
 from studies import RESULTS
+from success import mean_result
 from tabulate_runs import Seeds, Tasks, steps_to, store, trained
 
+from mrfil_ray.policies.load import OnnxPolicy
 from mrfil_ray.runs.folder import RunFolder
 from mrfil_ray.tasks import FOLDER
 
@@ -19,7 +21,8 @@ SLOWEST = ["basketball", "stick-pull"]
 def curve(alone: Path, run: Path) -> dict[int, float]:
     files = {0: run / "bc.onnx"} | {int(path.stem): path for path in run.glob("snapshots/*.onnx")}
     with RunFolder(alone).plan().recipe.make() as env:
-        return {step: mean_result("", env, files[step].read_bytes()) for step in sorted(files)}
+        policies = {step: OnnxPolicy(files[step].read_bytes()).on(env) for step in sorted(files)}
+        return {step: mean_result("", env, policy) for step, policy in policies.items()}
 
 
 def main(task: Tasks = None, seed: Seeds = None, out: Path = Path("runs/arms")) -> None:

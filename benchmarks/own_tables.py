@@ -161,7 +161,10 @@ def past() -> str:
     return grouped(runs, ["task", "method"], columns)
 
 
-ON_ARMS = arms_headline, arms, arms_ablation, harder, cameras, encoders, rival
 OWN_TABLES = {
-    each.__name__: each for each in (*ON_ARMS, choice, discrete, clock, corrections, reuse, past)
+    each.__name__: each
+    for each in (
+        *(arms_headline, arms, arms_ablation, harder, cameras, encoders),
+        *(rival, choice, discrete, clock, corrections, reuse, past),
+    )
 }

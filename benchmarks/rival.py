@@ -23,6 +23,7 @@ from page import write_page
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 from studies import LOCOMOTION, RESULTS
+from success import mean_result
 from tabulate_runs import Seeds, store
 
 from mrfil_ray.policies.rollout import evaluation_seeds, rollout
@@ -34,18 +35,17 @@ GAIL_STEPS = {"gait": 25 * 2048, "arm": 10 * 2048}
 NORMALISED = {"features_extractor_class": NormalizeFeaturesExtractor}
 
 
-def result(plan: Plan, policy: Any) -> float | None:
+def result(task: str, plan: Plan, policy: Any) -> float | None:
     """As ours are measured: a gait's score over ten episodes, or an arm's success rate over 50."""
 
     def act(observation: np.ndarray, step: int) -> np.ndarray:
         return policy.predict(observation, deterministic=True)[0]
 
-    gait = plan.settings.task in LOCOMOTION
     with plan.recipe.make() as env:
-        played = [rollout(env, act, seed) for seed in evaluation_seeds(10 if gait else 50)]
-    if gait:
-        return plan.reference.score(float(np.mean([sum(each.rewards) for each in played])))
-    return float(np.mean([each.success for each in played]))
+        if task not in LOCOMOTION:
+            return mean_result(task, env, act)
+        played = [rollout(env, act, seed) for seed in evaluation_seeds(10)]
+    return plan.reference.score(float(np.mean([sum(each.rewards) for each in played])))
 
 
 def compared(task: str, seed: int, folder: str) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def compared(task: str, seed: int, folder: str) -> dict[str, Any]:
     ).train(GAIL_STEPS["gait" if task in LOCOMOTION else "arm"])
     seconds = round(time.monotonic() - began)
     env.close()
-    figures = {"bc": result(plan, clone), "gail": result(plan, learner.policy)}
+    figures = {"bc": result(task, plan, clone), "gail": result(task, plan, learner.policy)}
     return figures | {"steps": learner.num_timesteps, "seconds": seconds}
 
 

@@ -89,6 +89,14 @@ def test_mixed_rows_are_new_and_keep_a_linear_law():
     assert len(raw[:, 2].round(decimals=3).unique()) > 200
 
 
+def test_rows_are_the_same_whether_converted_once_or_at_each_draw(monkeypatch):
+    demos, rows = paths(lane(0), lane(0.1)), torch.tensor([3, 0, 3, 1000])
+    store = Demos(demos, normalised(demos))
+    kept = store.at(rows)
+    monkeypatch.setattr("mrfil_ray.nets.mixing.MOST_KEPT", 0)
+    torch.testing.assert_close(store.at(rows), kept)
+
+
 def test_a_pause_is_seldom_drawn_and_a_shared_wait_is():
     paused = np.insert(lane(0.1), [10] * 20, lane(0.1)[10], axis=0)
     demos = paths(lane(0), paused, lane(0.2))

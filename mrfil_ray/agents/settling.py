@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,14 +19,11 @@ from mrfil_ray.agents.mrfil.settings import (
 )
 from mrfil_ray.data import Demonstrations
 from mrfil_ray.data.behaviour import pace
-from mrfil_ray.data.noise import white_noise
 from mrfil_ray.errors import UserError
 from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 from mrfil_ray.settings import RunSettings
 
 MOST_SMOOTHED, WINDOWS_PER_COLUMN = 250, 40
-noise_of = WeakKeyDictionary[Demonstrations, list[float] | None]()
-"""A sweep's trials share their demonstrations, and with them the estimate."""
 
 
 def settle_method(
@@ -71,9 +67,7 @@ def settle_for_features(
     if isinstance(settings, MRFILSettings) and method.adapts:
         defaults |= mrfil_defaults(settings)
         if settings.sensor_noise is None and not settings.memory and smoothable(demos):
-            if demos not in noise_of:
-                noise_of[demos] = white_noise(demos.episodes)
-            settings = settings.model_copy(update={"sensor_noise": noise_of[demos]})
+            settings = settings.model_copy(update={"sensor_noise": demos.sensor_noise})
         if chunk > 1:
             defaults["model_horizon"] = min(math.ceil(24 / chunk), settings.model_horizon)
     if chunk > 1:

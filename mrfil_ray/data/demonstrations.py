@@ -11,6 +11,7 @@ import numpy as np
 
 from mrfil_ray.data.episodes import Episodes, Outcome, Source
 from mrfil_ray.data.frames import Frames, shared
+from mrfil_ray.data.noise import white_noise
 from mrfil_ray.data.values import same_length
 from mrfil_ray.errors import UserError
 
@@ -189,6 +190,11 @@ class Demonstrations:
     @property
     def consecutive(self) -> bool:
         return not self.episodes.thinned
+
+    @cached_property
+    def sensor_noise(self) -> list[float] | None:
+        """Each column's estimated white noise, if it is heavy."""
+        return white_noise(self.episodes)
 
     @cached_property
     def digest(self) -> str:

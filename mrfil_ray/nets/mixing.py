@@ -34,8 +34,6 @@ MOST_KEPT = 2**21
 
 
 class Alignment(NamedTuple):
-    batch: Batch
-    """All the rows, as they were recorded."""
     matches: Tensor
     """As [row, partner]: the partner's row that is as far on with the task."""
     pace: Tensor
@@ -109,6 +107,7 @@ class Demos(RecordedStore):
 
     @cached_property
     def whole(self) -> Batch:
+        """All the rows, as they were recorded."""
         return self.to_batch(self.episodes)
 
     def at(self, rows: Tensor) -> Batch:
@@ -120,7 +119,7 @@ class Demos(RecordedStore):
     def alignment(self) -> Alignment:
         batch, spans = self.whole, zip(*self.episodes.spans(), strict=True)
         matches, pace = aligned(batch, self.normaliser, [slice(*span) for span in spans])
-        return Alignment(batch, matches.to(batch.obs.device), pace.clamp(max=1).to(batch.obs))
+        return Alignment(matches.to(batch.obs.device), pace.clamp(max=1).to(batch.obs))
 
     def sample(self, count: int) -> Batch:
         if not self.mixed:
@@ -130,9 +129,9 @@ class Demos(RecordedStore):
     def drawn(self, rows: Tensor) -> Batch:
         if not self.mixed:
             return self.at(rows)
-        batch, matches, _ = self.alignment
+        matches = self.alignment.matches
         rows = rows.to(matches.device)
-        own, partners = select(batch, rows), select(batch, matches[rows])
+        own, partners = select(self.whole, rows), select(self.whole, matches[rows])
         # A quarter of the rows stay as they were recorded, and a quarter are mixed in full.
         reach = torch.rand_like(own.obs[:, None, :1]).mul(2).sub(0.5).clamp(0, 1)
         weights = WEIGHT * reach * torch.randn_like(partners.obs[..., :1])

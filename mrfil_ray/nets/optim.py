@@ -93,11 +93,16 @@ def minimise[Rows](
 
 
 def fit_once[Rows](
-    net: nn.Module, loss: Callable[[Rows], Tensor], draw: Callable[[], Rows], updates: int
+    net: nn.Module,
+    loss: Callable[[Rows], Tensor],
+    draw: Callable[[], Rows],
+    updates: int,
+    lr: float = 1e-2,
+    weight_decay: float = 0.05,
 ) -> None:
-    """For a small network that is frozen before and after."""
+    """For a network that is frozen before and after."""
     net.requires_grad_(True)
-    minimise(loss, draw, AdamW(net.parameters(), 1e-2, 0.05), updates)
+    minimise(loss, draw, AdamW(net.parameters(), lr, weight_decay), updates)
     net.requires_grad_(False)
 
 

@@ -1,6 +1,7 @@
 """MRFIL's reward: how closely an ensemble of dynamics models agrees (Equations 2 and 3)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from mrfil_ray.data.batch import Batch, split
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.mlp import MLP
 from mrfil_ray.nets.normaliser import Normaliser
-from mrfil_ray.nets.optim import AdamW, default_updates, minimise
+from mrfil_ray.nets.optim import default_updates, fit_once
 from mrfil_ray.rewards.progress import Progress
 from mrfil_ray.rewards.reward import Reward
 from mrfil_ray.rewards.settings import EnsembleSettings
@@ -84,11 +85,9 @@ class EnsembleReward(Reward):
             error = (predicted - self.normaliser.change(batch)).square().mean()
             return error + weight * discord(batch) if weight else error
 
-        self.models.requires_grad_(True)
         updates = settings.ensemble_updates or default_updates(len(self.demos))
-        optimiser = AdamW(self.models.parameters(), settings.ensemble_lr)
-        minimise(loss, lambda: self.sample_blocks(~held, 64), optimiser, updates)
-        self.models.requires_grad_(False)
+        draw = partial(self.sample_blocks, ~held, 64)
+        fit_once(self.models, loss, draw, updates, settings.ensemble_lr, weight_decay=0)
         if settings.balanced_variance:
             self.balance(self.demos.sample(SAMPLE))
         rows = max(MOST_VALUES // self.normaliser.obs_size, 1)

@@ -10,7 +10,7 @@ class CloningSettings(OptimiserSettings):
     """Behaviour cloning."""
 
     bc_updates: PositiveInt | None = None
-    """Gradient steps of cloning. Default: a quarter of the transitions, from 1,500 to 20,000."""
+    """Gradient steps of cloning and of a gait's course. Default: rows / 4, from 1,500 to 20,000."""
     bc_optimiser: Literal["soap", "adam"] = "soap"
     """Default: `adam` for a directed task's few episodes, which SOAP would fit too closely."""
     bc_lr: Rate = 3e-3

@@ -30,8 +30,8 @@ class Tracker:
     @cached_property
     def spans(self) -> Tensor:
         """As [row, partner, feature]: where each partner is, from where the row is."""
-        batch, matches, _ = self.demos.alignment
-        return batch.obs[matches] - batch.obs[:, None]
+        obs = self.demos.whole.obs
+        return obs[self.demos.alignment.matches] - obs[:, None]
 
     @cached_property
     def projections(self) -> Tensor:
@@ -49,7 +49,7 @@ class Tracker:
 
     def place(self, start: Tensor) -> tuple[Tensor, Tensor]:
         """The row, and the weights of its partners, that come nearest each start."""
-        obs = self.demos.alignment.batch.obs
+        obs = self.demos.whole.obs
         near = torch.cdist(start, obs).topk(min(CANDIDATES, len(obs)), largest=False).indices
         offsets = start[:, None] - obs[near]
         mixtures = (self.projections[near] * offsets[:, :, None]).sum(3)
@@ -61,7 +61,7 @@ class Tracker:
     @torch.no_grad()
     def references(self, start: Tensor, horizon: int) -> tuple[Tensor, Tensor]:
         """The states that follow each start, as [step, start, feature], and their weights."""
-        batch, stride, (moving, ends) = self.demos.alignment.batch, self.demos.stride, self.order
+        batch, stride, (moving, ends) = self.demos.whole, self.demos.stride, self.order
         row, mixture = self.place(start)
         steps = stride * torch.arange(horizon, device=row.device)[:, None]
         ahead = torch.searchsorted(moving, row) + steps
