@@ -3,6 +3,7 @@ import subprocess
 import pytest
 import ray
 from helpers import CHASE, DOCK, ROPE, recorded
+from local_reward import reward_actors
 
 from mrfil_ray import connect
 from mrfil_ray.algorithms.connection import RAY
@@ -31,8 +32,16 @@ def pytest_runtest_call():
 @pytest.fixture(scope="session")
 def local_ray():
     connect(num_cpus=2)
-    yield
+    with reward_actors(local=True):
+        yield
     ray.shutdown()
+
+
+@pytest.fixture
+def real_actor(local_ray):
+    """The reward-model actor gets a process of its own, as it does outside tests."""
+    with reward_actors(local=False):
+        yield
 
 
 @pytest.fixture(scope="session")

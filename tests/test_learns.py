@@ -27,7 +27,7 @@ SMALL = {
 }
 
 
-def test_mrfil_learns_where_bc_fails(rope, tmp_path):
+def test_mrfil_learns_where_bc_fails(rope, tmp_path, real_actor):
     summary = train(tmp_path, env=ROPE, demos=rope, steps=1500, **SMALL)
     assert summary["bc_return"] < 50
     assert summary["final_return"] > 90

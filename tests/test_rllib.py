@@ -122,7 +122,7 @@ def test_callbacks_run_and_other_calls_work_or_say_why_not(rope, tmp_path):
         algo.config.build_algo()
 
 
-def test_rllibs_own_calls(rope, tmp_path):
+def test_rllibs_own_calls(rope, tmp_path, real_actor):
     config = MRFILConfig().environment(ROPE, env_config={"wobble": 0.01}).debugging(seed=3)
     config.training(gamma=0.99, tau=2).evaluation(evaluation_interval=2, evaluation_duration=2)
     algo = config.imitation(out=tmp_path / "run", demos=rope, **tiny(steps=200)).build_algo()
@@ -201,9 +201,10 @@ def test_mistakes_in_a_config_are_refused():
         MRFILConfig().imitation(algo="sam")
 
 
-def test_a_killed_reward_actor_changes_nothing(rope, tmp_path):
+def test_a_killed_reward_actor_changes_nothing(rope, tmp_path, request):
     given = tiny(env=ROPE, demos=rope, steps=150, eval_episodes=0)
     finish(config_for(tmp_path / "calm", **given).build_algo())
+    request.getfixturevalue("real_actor")
     algo = config_for(tmp_path / "killed", **given).build_algo()
     assert algo.config.gamma == RunFolder(tmp_path / "killed").config()["gamma"]
     while algo.train()["env_steps"] < 50:

@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 import yaml
-from helpers import ROOT, ROPE, addresses, run, spawn, summary, tiny
+from helpers import ROOT, ROPE, addresses, mrfil, run, spawn, summary, tiny
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mrfil_ray.agents.methods import resolve
@@ -22,7 +22,7 @@ from mrfil_ray.errors import UserError
 from mrfil_ray.experiments import lease
 from mrfil_ray.experiments.machines import Machine, share
 from mrfil_ray.experiments.storage import Storage
-from mrfil_ray.experiments.sweep import Sweep, claimed
+from mrfil_ray.experiments.sweep import TUNE_ENV, Sweep, claimed
 from mrfil_ray.experiments.sweep_file import SweepOptions, read_sweep
 from mrfil_ray.experiments.trial import merit
 from mrfil_ray.tasks import tasks
@@ -35,11 +35,25 @@ def sweep_file(folder, rope_file, algo="mrfil", **settings):
     return folder / "sweep.yaml"
 
 
+@pytest.fixture
+def sweep(local_ray, capfd, monkeypatch):
+    """The command in this process, on a Ray that is up already."""
+    monkeypatch.setattr(Sweep, "close", lambda sweep: None)
+    for name, value in TUNE_ENV.items():  # So that they are unset afterwards.
+        monkeypatch.setenv(name, value)
+
+    def command(*arguments):
+        status, *printed = mrfil(capfd, "sweep", *arguments)
+        return status, "".join(printed)
+
+    return command
+
+
 def results(out):
     return pd.read_csv(out / "results.csv", index_col="trial")
 
 
-def test_thresholds_share_an_ensemble_and_a_killed_trial_is_retried(rope_file, tmp_path):
+def test_thresholds_share_an_ensemble_and_a_killed_trial_is_retried(rope_file, tmp_path, sweep):
     ledger, out = tmp_path / "ledger", tmp_path / "out"
     args = {"ledger": str(ledger), "kill_at": 150}
     given = {"env_args": args, "max_concurrent": 1, "eval_every": 0}
@@ -62,11 +76,11 @@ def test_thresholds_share_an_ensemble_and_a_killed_trial_is_retried(rope_file, t
     events = EventAccumulator(str(next(out.glob("trials/*")))).Reload()
     assert "1_result/eval_return" in events.Tags()["scalars"] and len(events.Tags()["scalars"]) < 30
     assert "_hparams_/session_start_info" in events.PluginTagToContent("hparams")
-    status, output = run("sweep", file, "--out", out)
+    status, output = sweep(file, "--out", out)
     assert status == 2 and "--resume" in output
 
 
-def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path):
+def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path, sweep):
     """On storage behind a URI, where trials work on local copies."""
     ledger, out = tmp_path / "ledger", tmp_path / "out"
     grid = {"env_args": [{"ledger": str(ledger)}, {"nan_at": 120}]}
@@ -76,7 +90,7 @@ def test_a_killed_driver_resumes_and_a_failed_trial_is_shown(rope_file, tmp_path
         time.sleep(0.05)
     driver.send_signal(signal.SIGKILL)
     driver.communicate()
-    status, output = run("sweep", file, "--out", f"file://{out}", "--resume")
+    status, output = sweep(file, "--out", f"file://{out}", "--resume")
     assert status == 1 and "NaN" in output
     good, bad = results(out).sort_values("status", ascending=False).to_dict("records")
     assert (good["status"], good["env_steps"], bad["status"]) == ("finished", 1000, "failed")
@@ -129,10 +143,10 @@ def test_early_stopping_ranks_by_success_and_then_by_return():
     assert merits == sorted(set(merits))
 
 
-def test_early_stopping_ends_the_worse_trial(rope_file, tmp_path):
+def test_early_stopping_ends_the_worse_trial(rope_file, tmp_path, sweep):
     given = {"early_stopping": {"grace_steps": 100}, "max_concurrent": 1, "steps": 400}
     file = sweep_file(tmp_path, rope_file, "sam", grid={"env_args": [{}, {"sign": -1}]}, **given)
-    status, output = run("sweep", file, "--out", tmp_path / "out")
+    status, output = sweep(file, "--out", tmp_path / "out")
     assert status == 0, output
     table = results(tmp_path / "out").sort_values("env_steps")
     assert table[["status", "env_steps"]].to_numpy().tolist() == [
