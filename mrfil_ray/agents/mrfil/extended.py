@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mrfil_ray.agents.mrfil.anchor import Anchor
 from mrfil_ray.agents.mrfil.paper import PaperMRFIL
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
 from mrfil_ray.agents.mrfil.smoothing import Smoother
@@ -26,6 +27,7 @@ from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 
 UNMOVED = 0.05
 """In spreads. A feature that stays where its episode began, as a new goal does, has not strayed."""
+OPENING_STEPS, OPENING_BLUR = 10, 0.1
 
 
 class ExtendedMRFIL(PaperMRFIL):
@@ -43,6 +45,8 @@ class ExtendedMRFIL(PaperMRFIL):
             self.sensor_noise = noise * normaliser.gain
             self.demos = Demos(self.smoother.demos, normaliser)
         self.landmarks = Landmarks(self.demos)
+        self.openings = torch.from_numpy(np.flatnonzero(self.demos.episodes.time < OPENING_STEPS))
+        self.anchor = Anchor(actor) if settings.anchor_hold else None
         if settings.reward not in ENSEMBLE_REWARDS:
             self.reward = other_reward(settings, normaliser, self.smoother.demos)
 
@@ -88,6 +92,8 @@ class ExtendedMRFIL(PaperMRFIL):
         settings, share = self.settings, self.update_share()
         if settings.online_model:
             self.update_model(math.ceil(new_steps * settings.model_updates_per_step * share))
+        if self.anchor:
+            self.anchor.follow(self.exported_actor, self.replay, self.standing, new_steps)
         self.actor_optimiser.lr = settings.actor_lr * share**settings.actor_lr_fading
         return metrics
 
@@ -103,6 +109,18 @@ class ExtendedMRFIL(PaperMRFIL):
         if self.settings.bc_hold:
             obs = self.observed(self.landmarks.sample(EXPERT_BATCH_SIZE))
             yield CloningTarget(obs, self.clone.mode(obs), self.hold())
+        if self.settings.opening_hold and len(self.openings):
+            yield self.opening_target()
+        if self.anchor:
+            weight = self.settings.anchor_hold * self.anchor.trust
+            yield CloningTarget(visited, self.anchor.actor.mode(visited), weight)
+
+    def opening_target(self) -> CloningTarget:
+        """Waiting at the start can pay better than setting off, until it ends in a fall."""
+        picks = torch.randint(len(self.openings), (EXPERT_BATCH_SIZE // 2,), device="cpu")
+        obs, action, *_ = self.demos.at(self.openings[picks])
+        obs = obs.addcmul(self.normaliser.gain > 0, torch.randn_like(obs), value=OPENING_BLUR)
+        return CloningTarget(self.observed(obs), action, self.settings.opening_hold)
 
     def hold(self) -> float:
         return self.settings.bc_hold * self.standing**3

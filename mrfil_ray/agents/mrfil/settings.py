@@ -32,6 +32,10 @@ class MRFILSettings(PaperSettings):
 
     bc_hold: Amount = 6.0
     """Weight over `tau` of BC's policy on demonstrated states, once the reward is the expert's."""
+    opening_hold: Amount = 0.0
+    """Weight over `tau` of the demonstrations' first ten actions. 1 on a gait."""
+    anchor_hold: Amount = 0.0
+    """Weight over `tau` of the policy's own slow average, while it does not fall. 8 on a gait."""
     sensor_noise: list[Amount] | None = None
     """Each observed column's white noise, to be smoothed out. `mrfil` estimates it."""
     online_model: bool = True
@@ -79,7 +83,7 @@ class MRFILSettings(PaperSettings):
     def as_in_paper(self) -> bool:
         """Whether every addition that is declared here is off."""
         additions = self.bc_hold, self.sensor_noise, self.online_model, self.full_effort_steps
-        more = self.model_horizon, self.give_up_steps
+        more = self.model_horizon, self.give_up_steps, self.opening_hold, self.anchor_hold
         return self.reward in ENSEMBLE_REWARDS and not any((*additions, *more))
 
 
@@ -107,6 +111,8 @@ UNDIRECTED_DEFAULTS = {
     "min_update_share": 0.2,
     "tau": 2.0,
     "bc_hold": 1.0,
+    "opening_hold": 1.0,
+    "anchor_hold": 8.0,
     "reward_every": 2,
 }
 DIRECTED_DEFAULTS = {
