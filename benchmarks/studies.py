@@ -120,7 +120,7 @@ STUDIES = {
         Row("mrfil", "halfcheetah", SHORT, seeds=1, recording="jitter"),
         Row("mrfil", "reacher", SHORT, seeds=1),
     ],
-    "fast": [Row("mrfil", task, 50_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
+    "fast": [Row("mrfil", task, 25_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
     "others": [
         Row("dagger", "hopper", 50_000),
         Row("dagger", "walker2d", 50_000),

@@ -14,13 +14,15 @@ from mrfil_ray.nets.actor import Actor
 pytestmark = pytest.mark.usefixtures("seeded")
 
 
-def replay_of(count, spread=1.0, fell=None):
-    """Its second column never varies."""
-    obs, terminal = torch.zeros(count, 2), torch.zeros(count)
+def replay_of(count, spread=1.0, **steps_ago):
+    """Its second column never varies. `steps_ago` dates the one row in which a column is off."""
+    obs = torch.zeros(count, 2)
     obs[:, 0] = spread * (-1) ** torch.arange(count)
-    if fell is not None:
-        terminal[-1 - fell] = 1
-    (replay := ReplayBuffer(count)).add(Batch(obs, obs[:, :1], obs, terminal))
+    none = torch.zeros(count)
+    columns = {"terminal": none.clone(), "corrected": none.clone(), "outcome": none - 1}
+    for name, ago in steps_ago.items():
+        columns[name][-1 - ago] += 1
+    (replay := ReplayBuffer(count)).add(Batch(obs, obs[:, :1], obs, **columns))
     return replay
 
 
@@ -28,12 +30,14 @@ def replay_of(count, spread=1.0, fell=None):
     ("own_steps", "standing", "seen", "trust"),
     [
         (6000, 1.0, {}, 0.75),
-        (6000, 1.0, {"fell": 3000}, 0.75),
-        (6000, 1.0, {"fell": 1500}, 0.75 / 8),
+        (6000, 1.0, {"terminal": 3000}, 0.75),
+        (6000, 1.0, {"terminal": 1500}, 0.75 / 8),
+        (6000, 1.0, {"corrected": 1500}, 0.75 / 8),
+        (6000, 1.0, {"outcome": 1500}, 0.75 / 8),
         (6000, 0.5, {}, 0.75 / 8),
         (6000, 1.0, {"spread": 0.35}, 0.75 / 8),
         (6000, 1.0, {"spread": 0.0}, 0),
-        (6000, 1.0, {"fell": 0}, 0),
+        (6000, 1.0, {"terminal": 0}, 0),
         (50, 1.0, {}, 0),
     ],
 )

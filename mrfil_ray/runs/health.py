@@ -62,8 +62,9 @@ def health(history: History) -> Health | None:
     }
     if not earlier or not len(measure.values(recent)):
         return None
-    if measure.name == "distance" and all(r.terminated and r.total_reward > 0 for r in recent):
-        return None  # Each ends with the one return that there is: only its way has changed.
+    finishes = (r.terminated and not history.fell(r, history.tells_outcomes) for r in recent)
+    if measure.name == "distance" and all(finishes) and recent[-1].total_reward > 0:
+        return None  # Each finishes with the one return that there is: only its way has changed.
     scale = measure.scale(r for results in (recent, *earlier.values()) for r in results)
     size, worst = scale.high - scale.widened().low, history.plan.reference.random_return
     if measure.name == "return" and worst is not None:

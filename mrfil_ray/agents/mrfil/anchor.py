@@ -9,6 +9,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from mrfil_ray.data.episodes import Outcome
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.optim import polyak_update
@@ -40,8 +41,10 @@ class Anchor(nn.Module):
 
 
 def soundness(replay: ReplayBuffer) -> float:
-    """From 0 just after a fall, or at rest, to 1."""
-    since_fall = (replay.newest(SOUND_STEPS).terminal.flip(0).cumsum(0) == 0).sum()
+    """From 0 just after a fall, a correction or a failure, or at rest, to 1."""
+    steps = replay.newest(SOUND_STEPS)
+    amiss = (steps.terminal > 0) | (steps.corrected == 1) | (steps.outcome == Outcome.FAILURE)
+    since = (amiss.flip(0).cumsum(0) == 0).sum()
     spreads = replay.newest(RECENT_STEPS).obs.std(0, correction=0)
     spread = spreads[spreads > 0].nanmedian().nan_to_num()
-    return int(since_fall) / SOUND_STEPS * min(float(spread) / LEAST_SPREAD, 1)
+    return int(since) / SOUND_STEPS * min(float(spread) / LEAST_SPREAD, 1)
