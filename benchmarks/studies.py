@@ -67,6 +67,8 @@ AMPLE = {"hopper": 100, "halfcheetah": 40}
 """Episodes in the paper's regime: about 40,000 transitions."""
 SHORT, HARDER = 5000, 10_000
 REGIME = {"bc": 0, "mrfil": SHORT, "mrfil-paper": 10_000, "sam": 25_000, "gail": 100_000}
+SEEDS = dict.fromkeys(BUDGETS, 3) | {"mrfil": 1}
+"""Of a row that the comparison does not have already."""
 ABLATIONS = {
     "The defaults": {},
     "No tracking": {"tracking": 0},
@@ -94,19 +96,19 @@ STUDIES = {
         Row(algo, task, steps) for task in LOCOMOTION for algo, steps in BUDGETS.items()
     ],
     "regime": [
-        Row(algo, task, steps, {"state_noise": 0.2}, 1 if algo == "mrfil" else 3, "ample")
+        Row(algo, task, steps, {"state_noise": 0.2}, SEEDS[algo], "ample")
         for task in AMPLE
         for algo, steps in REGIME.items()
     ],
     "counts": [
-        Row(algo, task, steps, seeds=1 if steps and count else 3, **count)
+        Row(algo, task, steps, seeds=SEEDS[algo] if count else 3, **count)
         for task in LOCOMOTION
         for algo, steps in {"bc": 0, "mrfil": SHORT}.items()
         for count in COUNTS.values()
         if algo == "bc" or task in ("hopper", "halfcheetah")
     ],
     "ablation": [
-        Row("mrfil", task, SHORT, changes, seeds=1 if changes else 3)
+        Row("mrfil", task, SHORT, changes, seeds=SEEDS["mrfil"] if changes else 3)
         for changes in ABLATIONS.values()
         for task in ("walker2d", "halfcheetah")
     ],
