@@ -7,6 +7,7 @@ import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 import pytest
+import torch
 from helpers import config_for, finish, mean_return, mrfil, recorded, stored_rows, tiny, train
 from pretend_gpu import pretend_gpu
 
@@ -19,6 +20,7 @@ from mrfil_ray.envs.cameras import Encoder
 from mrfil_ray.policies.load import OnnxPolicy
 from mrfil_ray.runs.plan import prepare
 from mrfil_ray.settings import DemoOptions
+from mrfil_ray.vision import tracks
 
 TABLE, CAMERA = "toy:Table-v0", "top/camera"
 CLONING = {"algo": "bc", "env": TABLE, "bc_updates": 300, "eval_episodes": 0}
@@ -61,6 +63,18 @@ def test_a_keypoint_follows_the_thing_to_within_a_pixel(run):
     codes, things = map(np.array, zip(*seen, strict=True))
     misses = 32 * codes.reshape(50, -1, 2) - things[:, None]
     assert misses.std(0).max(1).min() < 0.4  # Cells of two pixels alone would give 0.58.
+
+
+def test_a_patch_is_found_even_in_a_corner_and_is_unsure_beside_a_twin():
+    images, thing = torch.zeros(3, 3, 30, 40), torch.tensor([1.0, 0.6, 0.3])
+    for image, y, x in [(0, 12, 25), (1, 0, 39), (2, 8, 8), (2, 20, 30)]:
+        images[image, :, y, x] = thing
+    images = tracks.blurred(images, 1.0, 2)
+    template = 0.9 * tracks.patches(images, torch.tensor([0]), torch.tensor([[25, 12]]))
+    places, sure = tracks.matched(images, torch.zeros(1, 3, 30, 40), template)
+    assert places[0, 0].tolist() == [25, 12]
+    assert (places[1, 0] - torch.tensor([39, 0])).abs().max() <= 1
+    assert sure[[0, 2], 0].tolist() == [True, False]
 
 
 def test_a_bare_image_with_its_channels_first_is_enough(tmp_path):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mrfil_ray.nets.optim import AdamW, minimise
 from mrfil_ray.vision.clips import Clips
-from mrfil_ray.vision.tracks import Tracks, blurred, foreground
+from mrfil_ray.vision.tracks import Tracks, blurred, by_pixel, foreground
 
 UPDATES, PAIRS = 400, 4
 STRIDE = 2
@@ -41,7 +41,7 @@ class Keypoints(nn.Module):
         """For each thing and cell: the logit that it is there, and its exact x and y if so."""
         moved = (8 * foreground(images, self.background)).clamp(max=2)
         inputs = torch.cat([4 * (images - self.background.mean()), moved], 1)
-        logits, across, down = self.net(inputs).chunk(3, 1)
+        logits, across, down = self.net(by_pixel(inputs)).contiguous().chunk(3, 1)
         return 4 * logits, self.x + across, self.y[:, None] + down
 
     def forward(self, images: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class Keypoints(nn.Module):
         def loss(rows: Tensor) -> Tensor:
             images, width = clips.images[rows], doubt[rows, :, None]
             light = 1 + 0.05 * torch.randn_like(images[:, :1, :1, :1])
-            logits, x, y = self.maps(light * images + 0.01 * torch.randn_like(images))
+            logits, x, y = self.maps(light * images + 0.01 * torch.randn(images.shape))
             logs = logits.flatten(2).log_softmax(2).view_as(logits)
             across = ((self.x - places[rows, :, :1]) / width).square()
             down = ((self.y - places[rows, :, 1:]) / width).square()

@@ -47,6 +47,11 @@ def padded(images: Tensor, radius: int) -> Tensor:
     return F.pad(images, (radius,) * 4, mode="replicate")
 
 
+def by_pixel(images: Tensor) -> Tensor:
+    """The layout in which the CPU convolves and pools fastest."""
+    return images.contiguous(memory_format=torch.channels_last)
+
+
 def foreground(images: Tensor, background: Tensor) -> Tensor:
     return (images - background).abs().amax(1, keepdim=True)
 
@@ -78,17 +83,20 @@ def candidates(images: Tensor, background: Tensor, count: int) -> Tensor:
 def matched(images: Tensor, background: Tensor, templates: Tensor) -> Tracks:
     weights, parts = gaussian(WIDTH, RADIUS), []
     own = (weights * templates.square()).sum((1, 2, 3))
+    height, width = images.shape[2:]
+    reach = torch.arange(-RADIUS, RADIUS + 1)
     for part in images.split(8):
-        errors = F.conv2d(padded(part, RADIUS), -2 * weights * templates, own)
-        errors += blurred(part.square().sum(1, keepdim=True), WIDTH, RADIUS)
-        errors += foreground(part, background) < FOREGROUND
-        least, at = errors.flatten(2).min(2)
-        height, width = part.shape[2:]
+        # Negated, as pooling finds a maximum several times faster than `min` does a minimum.
+        likeness = F.conv2d(by_pixel(padded(part, RADIUS)), 2 * weights * templates, -own)
+        likeness -= blurred(part.square().sum(1, keepdim=True), WIDTH, RADIUS)
+        likeness -= (foreground(part, background) < FOREGROUND).float()
+        best, at = F.max_pool2d(likeness, (height, width), return_indices=True)
         x, y = at % width, at // width
-        near_x = (torch.arange(width) - x[..., None]).abs() <= RADIUS
-        near_y = (torch.arange(height) - y[..., None]).abs() <= RADIUS
-        rival = errors.masked_fill_(near_y[..., None] & near_x[:, :, None], 9).amin((2, 3))
-        parts.append((torch.stack([x, y], 2), least < SURE * rival.clamp(max=0.1)))
+        near = (y + reach[:, None]).clamp(0, height - 1) * width + (x + reach).clamp(0, width - 1)
+        likeness.flatten(2).scatter_(2, near.flatten(2), -9)
+        rival = F.max_pool2d(likeness, (height, width))
+        sure = best > SURE * rival.clamp(min=-0.1)
+        parts.append((torch.cat([x, y], 2)[..., 0], sure[..., 0, 0]))
     return Tracks(*map(torch.cat, zip(*parts, strict=True)))
 
 
