@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.node import Node
 
 
 @contextmanager
@@ -14,17 +15,19 @@ def local_node(api_server: bool) -> Iterator[None]:
     """What `ray.init` has no option for, for a Ray that is started inside.
 
     Ray reads the variable that keeps it on loopback only when it is imported, which may have been
-    before this package was. It also starts its API server with the dashboard off, for usage
-    statistics alone, which takes most of a second.
+    before this package was. With the dashboard off, it also starts an API server and an autoscaler
+    that nothing uses, and each costs a second.
     """
-    before = ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server
+    before = ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server, Node.start_monitor
     ray_constants.ENABLE_RAY_CLUSTER = False
     if not api_server:
         services.start_api_server = lambda *args, **kwargs: (None, None)
+        Node.start_monitor = lambda self: None  # type: ignore[method-assign]
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server = before
+        ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server = before[:2]
+        Node.start_monitor = before[2]  # type: ignore[method-assign]
 
 
 @contextmanager

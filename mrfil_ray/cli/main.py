@@ -1,5 +1,6 @@
 """The `mrfil` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ app.add_typer(demos.app, name="demos")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     sys.path.append(os.getcwd())  # For module:Id and module:function.
+    gc.set_threshold(50_000)  # The default spends a second on importing torch and Ray.
     try:
         app(arguments, prog_name="mrfil")
     except (UserError, RunError, OSError) as error:

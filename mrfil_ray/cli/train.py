@@ -1,8 +1,8 @@
 """`mrfil train` and `mrfil settings`."""
 
-import gc
 import time
 from contextlib import closing
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -58,22 +58,13 @@ def train(
         from_runs=from_runs or None,
     )
     folder = RunFolder(out)
+    load_learner = partial(import_module, "mrfil_ray.algorithms.base")
     with closing(RunnerProcess(began, meanwhile=load_learner)) as runner:
         plan = open_run(folder, given, resume, runner.visit)
         from mrfil_ray.cli.run_display import watch_run
 
         if watch_run(folder, plan, runner)["status"] != "finished":
             raise typer.Exit(130)
-
-
-def load_learner() -> None:
-    """Import torch and RLlib. Collecting garbage meanwhile would only delay the first step."""
-    gc.disable()
-    try:
-        import_module("mrfil_ray.algorithms.base")
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def settings() -> None:
