@@ -9,6 +9,7 @@ import torch
 from helpers import episodes_through
 
 from mrfil_ray.agents.returns import lambda_returns, n_step
+from mrfil_ray.data.batch import pick
 from mrfil_ray.data.sampler import Sampler
 from mrfil_ray.data.stores import RecordedStore, ReplayBuffer
 from mrfil_ray.nets.arrays import load_arrays, to_arrays
@@ -29,6 +30,13 @@ def replay_of(steps, **columns):
     replay, steps = ReplayBuffer(100), replace(steps, **columns)
     replay.add(to_batch(steps), steps)
     return replay
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (6,), (2, 3)])
+@pytest.mark.parametrize("width", [(), (0,), (4, 2)])
+def test_picking_rows_equals_indexing(shape, width):
+    column, rows = torch.randn(5, *width), torch.randint(5, shape)
+    torch.testing.assert_close(pick(column, rows), column[rows], rtol=0, atol=0)
 
 
 def test_the_buffer_keeps_the_newest_rows_and_is_restored_whole():

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-"""A named tuple of tensors with the same leading dimensions. A column may be None."""
-
 
 class Batch(NamedTuple):
     obs: Tensor
@@ -35,12 +33,19 @@ class Batch(NamedTuple):
 def mapped[Columns: tuple[Any, ...]](
     function: Callable[[Tensor], Tensor], columns: Columns
 ) -> Columns:
+    """`columns` is a named tuple of tensors with the same leading dimensions, or of None."""
     kind: Any = type(columns)
     return kind(*(None if column is None else function(column) for column in columns))
 
 
+def pick(column: Tensor, rows: Tensor) -> Tensor:
+    """`column[rows]`, several times faster."""
+    picked = column.index_select(0, rows.flatten().to(column.device))
+    return picked if rows.ndim == 1 else picked.view(rows.shape + column.shape[1:])
+
+
 def select[Columns: tuple[Any, ...]](columns: Columns, rows: Tensor | slice | int) -> Columns:
-    return mapped(lambda column: column[rows], columns)
+    return mapped(lambda it: pick(it, rows) if isinstance(rows, Tensor) else it[rows], columns)
 
 
 def concatenate[Columns: tuple[Any, ...]](parts: Sequence[Columns], dim: int = 0) -> Columns:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrfil_ray.data.batch import Batch
+from mrfil_ray.data.batch import Batch, select
 from mrfil_ray.data.episodes import Episodes
 
 NO_EPISODE = -1
@@ -109,9 +109,7 @@ class ReplayBuffer(Store, nn.Module):
         return column
 
     def at(self, rows: Tensor) -> Batch:
-        rows = rows % len(self)
-        columns = dict(self.named_buffers())
-        return Batch(**{name: columns[name][rows] for name in Batch._fields if name in columns})
+        return select(Batch._make(map(self._buffers.get, Batch._fields)), rows % len(self))
 
     def clock(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         rows = rows % len(self)

@@ -22,10 +22,12 @@ BINDINGS: dict[str, Callable[..., object]] = {
     **{name: getattr(torch, name) for name in ("mm", "addmm", "bmm", "baddbmm", "cat", "stack")},
     **{name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "addcmul", "pow")},
     **{name: getattr(torch, name) for name in ("sum", "mean", "clamp", "tanh", "exp", "gt", "lt")},
-    "silu": torch._C._nn.silu,
+    **{name: getattr(torch, name) for name in ("neg", "log", "reciprocal", "index_select")},
+    **{name: getattr(torch._C._nn, name) for name in ("silu", "softplus", "hardtanh")},
     "relu": partial(torch.clamp_min, min=0),
 }
 """For the commonest operators, functions that take `out`, in a third of the operator's own time."""
+FILLERS = {"zeros": Tensor.zero_, "randn_like": Tensor.normal_}
 
 
 class Pool:
@@ -92,6 +94,8 @@ def writing_directly(func: Any, args: Any, kwargs: Any, out: Tensor) -> Callable
     forms = func.overloadpacket
     if forms.__name__ in ("threshold_backward", "silu_backward", "tanh_backward"):
         return partial(forms.grad_input._op, *args, **kwargs, grad_input=out)
+    if filler := FILLERS.get(forms.__name__):
+        return partial(filler, out)
     if binding := BINDINGS.get(forms.__name__):
         with suppress(TypeError):  # Not every overload has one.
             (call := partial(binding, *args, **kwargs, out=out))()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrfil_ray.data.batch import Batch, select
+from mrfil_ray.data.batch import Batch, pick, select
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.data.stores import RecordedStore
 from mrfil_ray.nets.features import PAIRED_WEIGHT
@@ -131,13 +131,14 @@ class Demos(RecordedStore):
             return self.at(rows)
         matches = self.alignment.matches
         rows = rows.to(matches.device)
-        own, partners = select(self.whole, rows), select(self.whole, matches[rows])
+        own, theirs = select(self.whole, rows), pick(matches, rows)
+        partners = [pick(column, theirs) for column in self.whole[:3]]
         # A quarter of the rows stay as they were recorded, and a quarter are mixed in full.
         reach = torch.rand_like(own.obs[:, None, :1]).mul(2).sub(0.5).clamp(0, 1)
-        weights = WEIGHT * reach * torch.randn_like(partners.obs[..., :1])
+        weights = WEIGHT * reach * torch.randn_like(partners[0][..., :1])
         obs, action, next_obs = (
             one + (weights * (others - one[:, None])).sum(1)
-            for one, others in zip(own[:3], partners[:3], strict=True)
+            for one, others in zip(own[:3], partners, strict=True)
         )
         return own._replace(obs=obs, action=action.clamp(-1, 1), next_obs=next_obs)
 

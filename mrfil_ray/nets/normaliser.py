@@ -135,6 +135,10 @@ class Normaliser(nn.Module):
     def obs(self, observation: Tensor) -> Tensor:
         return ((self.seen(observation) - self.mean) * self.gain).clamp(-self.limit, self.limit)
 
+    def noise_like(self, obs: Tensor) -> Tensor:
+        """Standard normal, and 0 on the features that are ignored."""
+        return torch.randn_like(obs) * (self.gain > 0)
+
     def action(self, env_action: Tensor, observation: Tensor) -> Tensor:
         offset = self.offset(env_action, observation)
         action = (2 * offset - self.low - self.high) / (self.high - self.low).clamp(min=1e-30)

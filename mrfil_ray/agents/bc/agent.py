@@ -1,11 +1,12 @@
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mrfil_ray.agents.agent import Agent, Phase
 from mrfil_ray.agents.bc.settings import CloningSettings
+from mrfil_ray.data.batch import select
 from mrfil_ray.data.episodes import Episodes
 from mrfil_ray.nets.actor import Actor
 from mrfil_ray.nets.metrics import Metrics, Progress, to_metrics
@@ -15,6 +16,11 @@ from mrfil_ray.nets.optim import AdamW, default_updates, minimise
 from mrfil_ray.nets.soap import Soap
 
 BATCH_SIZE = 128
+
+
+class Decided(NamedTuple):
+    obs: Tensor
+    action: Tensor
 
 
 class ExpertActions:
@@ -34,24 +40,22 @@ class ExpertActions:
         return len(self.store) + self.last_rows
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
+        store, rows = self.store, torch.randint(len(self), (count,), device="cpu")
+        obs, action, *_ = store.sample(count) if store.mixed else store.at(rows)
+        if self.last_rows:
+            beyond = (rows - len(store)).to(obs.device)
+            last_obs, last_action = select(self.last, beyond % len(self.last.obs))
+            paired = beyond[:, None] < 0
+            obs, action = obs.where(paired, last_obs), action.where(paired, last_action)
+        return store.blurred(obs), action
+
+    @cached_property
+    def last(self) -> Decided:
+        """The episodes' last actions, which no observation follows."""
         demos, normaliser = self.store.episodes, self.normaliser
-        rows = torch.randint(len(self), (count,), device="cpu").numpy()
-        is_last = rows >= len(demos)
-
-        def gather(paired: np.ndarray, last: np.ndarray | None) -> Tensor:
-            values = paired[np.where(is_last, 0, rows)]
-            if last is not None:
-                values[is_last] = last[(rows[is_last] - len(demos)) % len(last)]
-            return normaliser.tensor(values)
-
-        observations = gather(demos.observations, demos.last_observations)
-        actions = gather(demos.actions, demos.last_actions)
-        obs, action = normaliser.obs(observations), normaliser.action(actions, observations)
-        if self.store.mixed:
-            mixed = self.store.sample(count)
-            keep = torch.from_numpy(is_last[:, None]).to(obs.device)
-            obs, action = obs.where(keep, mixed.obs), action.where(keep, mixed.action)
-        return self.store.blurred(obs), action
+        assert demos.last_observations is not None
+        obs = normaliser.obs(normaliser.tensor(demos.last_observations))
+        return Decided(obs, normaliser.last_actions(demos))
 
 
 def ends_with_own_action(demos: Episodes, normaliser: Normaliser) -> bool:

@@ -45,6 +45,6 @@ def soundness(replay: ReplayBuffer) -> float:
     steps = replay.newest(SOUND_STEPS)
     amiss = (steps.terminal > 0) | (steps.corrected == 1) | (steps.outcome == Outcome.FAILURE)
     since = (amiss.flip(0).cumsum(0) == 0).sum()
-    spreads = replay.newest(RECENT_STEPS).obs.std(0, correction=0)
+    spreads = steps.obs[-RECENT_STEPS:].std(0, correction=0)
     spread = spreads[spreads > 0].nanmedian().nan_to_num()
     return int(since) / SOUND_STEPS * min(float(spread) / LEAST_SPREAD, 1)

@@ -35,7 +35,7 @@ class Course(nn.Module):
         self.register_buffer("weights", torch.zeros(size))
 
     def denoised(self, batch: Batch) -> Tensor:
-        noise = torch.randn_like(batch.obs) * (self.normaliser.gain > 0)
+        noise = self.normaliser.noise_like(batch.obs)
         return self.net(batch.obs.addcmul(noise, MOST_NOISE * torch.rand_like(noise[:, :1])))
 
     def fit(self, demos: Demos, updates: int) -> None:

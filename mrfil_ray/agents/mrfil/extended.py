@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,7 +28,8 @@ from mrfil_ray.rewards.settings import ENSEMBLE_REWARDS, DiscriminatorSettings
 
 UNMOVED = 0.05
 """In spreads. A feature that stays where its episode began, as a new goal does, has not strayed."""
-OPENING_STEPS, OPENING_BLUR = 10, 0.1
+HELD_STEPS = 10
+"""The first ones of each demonstration, which `opening_hold` clones."""
 
 
 class ExtendedMRFIL(PaperMRFIL):
@@ -45,7 +47,6 @@ class ExtendedMRFIL(PaperMRFIL):
             self.sensor_noise = noise * normaliser.gain
             self.demos = Demos(self.smoother.demos, normaliser)
         self.landmarks = Landmarks(self.demos)
-        self.openings = torch.from_numpy(np.flatnonzero(self.demos.episodes.time < OPENING_STEPS))
         self.anchor = Anchor(actor) if settings.anchor_hold else None
         if settings.reward not in ENSEMBLE_REWARDS:
             self.reward = other_reward(settings, normaliser, self.smoother.demos)
@@ -109,17 +110,21 @@ class ExtendedMRFIL(PaperMRFIL):
         if self.settings.bc_hold:
             obs = self.observed(self.landmarks.sample(EXPERT_BATCH_SIZE))
             yield CloningTarget(obs, self.clone.mode(obs), self.hold())
-        if self.settings.opening_hold and len(self.openings):
+        if self.settings.opening_hold and len(self.held_rows):
             yield self.opening_target()
         if self.anchor:
             weight = self.settings.anchor_hold * self.anchor.trust
             yield CloningTarget(visited, self.anchor.actor.mode(visited), weight)
 
+    @cached_property
+    def held_rows(self) -> Tensor:
+        return torch.from_numpy(np.flatnonzero(self.demos.episodes.time < HELD_STEPS))
+
     def opening_target(self) -> CloningTarget:
         """Waiting at the start can pay better than setting off, until it ends in a fall."""
-        picks = torch.randint(len(self.openings), (EXPERT_BATCH_SIZE // 2,), device="cpu")
-        obs, action, *_ = self.demos.at(self.openings[picks])
-        obs = obs.addcmul(self.normaliser.gain > 0, torch.randn_like(obs), value=OPENING_BLUR)
+        picks = torch.randint(len(self.held_rows), (EXPERT_BATCH_SIZE // 2,), device="cpu")
+        obs, action, *_ = self.demos.at(self.held_rows[picks])
+        obs = obs.add(self.normaliser.noise_like(obs), alpha=self.settings.start_noise)
         return CloningTarget(self.observed(obs), action, self.settings.opening_hold)
 
     def hold(self) -> float:

@@ -76,8 +76,7 @@ class ImaginationMRFIL(ExtendedMRFIL):
         self, settings: MRFILSettings, normaliser: Normaliser, actor: Actor, demos: Episodes
     ) -> None:
         super().__init__(settings, normaliser, actor, demos)
-        stores = self.landmarks, self.replay, self.imagined
-        self.starts = Starts(settings, *stores, normaliser.gain > 0)
+        self.starts = Starts(settings, self.landmarks, self.replay, self.imagined)
         self.tracker: Tracker | Course | None = None
         if settings.tracking and self.demos.mixed:
             self.tracker = Tracker(self.demos)

@@ -61,7 +61,7 @@ class MRFILSettings(PaperSettings):
     branches: Annotated[int, Field(ge=3, le=65536)] = 64
     """How many such rollouts an update makes."""
     start_noise: Amount = 0.1
-    """Noise on a rollout's first state, so that the actor practises recovering."""
+    """Noise on a rollout's first state and on held openings, to practise recovering."""
     opening_steps: PositiveInt = 25
     """Unless the task is directed, rollouts also start within these first steps of episodes."""
     lost_reward: Amount = 0.08

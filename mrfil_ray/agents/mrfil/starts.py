@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mrfil_ray.agents.mrfil.settings import MRFILSettings
+from mrfil_ray.data.batch import pick
 from mrfil_ray.data.stores import ReplayBuffer
 from mrfil_ray.nets.mixing import Demos
 from mrfil_ray.nets.normaliser import OBS_LIMIT
@@ -43,7 +44,7 @@ class Landmarks:
     def sample(self, count: int) -> Tensor:
         if self.demos.mixed:
             return self.demos.sample(count).obs
-        return self.obs[torch.multinomial(self.weights, count, replacement=True)]
+        return pick(self.obs, torch.multinomial(self.weights, count, replacement=True))
 
 
 class Starts:
@@ -62,9 +63,8 @@ class Starts:
         landmarks: Landmarks,
         replay: ReplayBuffer,
         imagined: ReplayBuffer,
-        noisy_columns: Tensor,
     ) -> None:
-        self.settings, self.noisy_columns = settings, noisy_columns
+        self.settings, self.normaliser = settings, landmarks.demos.normaliser
         self.landmarks, self.replay, self.imagined = landmarks, replay, imagined
 
     def sample(self) -> Tensor:
@@ -78,8 +78,7 @@ class Starts:
             if self.replay:
                 parts[0][: third // 2] = self.openings(third // 2)
         obs = torch.cat([*parts, demonstrated])
-        noise = torch.randn_like(obs).mul_(self.noisy_columns)
-        return obs.add_(noise, alpha=self.settings.start_noise)
+        return obs.add_(self.normaliser.noise_like(obs), alpha=self.settings.start_noise)
 
     def find_episode_starts(self) -> None:
         """To be called when real steps have been added."""

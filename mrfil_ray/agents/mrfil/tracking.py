@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mrfil_ray.agents.rollouts import Rollout
+from mrfil_ray.data.batch import pick
 from mrfil_ray.nets.mixing import Demos
 
 CANDIDATES = 24
@@ -34,6 +35,13 @@ class Tracker:
         return obs[self.demos.alignment.matches] - obs[:, None]
 
     @cached_property
+    def outcomes(self) -> tuple[Tensor, Tensor]:
+        """The same for each row's next state, and the weights of its features."""
+        after = self.demos.whole.next_obs
+        spans = after[self.demos.alignment.matches] - after[:, None]
+        return spans, 1 / (spans.square().mean(1) / 2 + TOLERANCE**2)
+
+    @cached_property
     def projections(self) -> Tensor:
         """For each row, from a state's offset to the partners' weights that explain it best."""
         ridge = RIDGE * torch.eye(self.spans.shape[1], device=self.spans.device)
@@ -51,9 +59,9 @@ class Tracker:
         """The row, and the weights of its partners, that come nearest each start."""
         obs = self.demos.whole.obs
         near = torch.cdist(start, obs).topk(min(CANDIDATES, len(obs)), largest=False).indices
-        offsets = start[:, None] - obs[near]
-        mixtures = (self.projections[near] * offsets[:, :, None]).sum(3)
-        misses = offsets - (mixtures[..., None] * self.spans[near]).sum(2)
+        offsets = start[:, None] - pick(obs, near)
+        mixtures = (pick(self.projections.mT, near).mT * offsets[:, :, None]).sum(3)
+        misses = offsets - (mixtures[..., None] * pick(self.spans, near)).sum(2)
         best = (misses.square().sum(2) + RIDGE * mixtures.square().sum(2)).argmin(1)
         every = torch.arange(len(start), device=start.device)
         return near[every, best], mixtures[every, best]
@@ -67,11 +75,8 @@ class Tracker:
         ahead = torch.searchsorted(moving, row) + steps
         rows = moving[ahead.minimum(ends[row])]
         beyond = (ahead - ends[row]).clamp(0, OVERSHOOT)[..., None] / stride
-        own = torch.lerp(batch.obs[rows], batch.next_obs[rows], 1 + beyond)
-        spans = (
-            batch.next_obs[self.demos.alignment.matches[rows]] - batch.next_obs[rows][:, :, None]
-        )
-        weights = 1 / (spans.square().mean(2) / 2 + TOLERANCE**2)
+        own = torch.lerp(pick(batch.obs, rows), pick(batch.next_obs, rows), 1 + beyond)
+        spans, weights = (pick(each, rows) for each in self.outcomes)
         return own + (mixture[..., None] * spans).sum(2), weights
 
     def error(self, rollout: Rollout) -> Tensor:
