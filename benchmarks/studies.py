@@ -93,7 +93,9 @@ COUNTS: dict[int, dict[str, Any]] = {
 }
 STUDIES = {
     "comparison": [
-        Row(algo, task, steps) for task in LOCOMOTION for algo, steps in BUDGETS.items()
+        Row(algo, task, steps, seeds=5 if algo == "mrfil" else 3)
+        for task in LOCOMOTION
+        for algo, steps in BUDGETS.items()
     ],
     "regime": [
         Row(algo, task, steps, {"state_noise": 0.2}, SEEDS[algo], "ample")
@@ -117,12 +119,12 @@ STUDIES = {
         Row("mrfil", "hopper", HARDER, {"keep_one_in": 20}, seeds=1),
         Row("mrfil", "halfcheetah", HARDER, {"keep_one_in": 10}, seeds=1),
         Row("mrfil", "ant", HARDER, CONTACTS, seeds=1, recording="contacts"),
-        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}, seeds=1),
+        Row("mrfil", "walker2d", 25_000, {"state_noise": 0.2}),
         Row("mrfil", "walker2d", HARDER, seeds=1, recording="jitter"),
         Row("mrfil", "halfcheetah", SHORT, seeds=1, recording="jitter"),
         Row("mrfil", "reacher", SHORT, seeds=1),
     ],
-    "fast": [Row("mrfil", task, 25_000, seeds=1) for task in ("halfcheetah-fast", "ant-fast")],
+    "fast": [Row("mrfil", task, 50_000) for task in ("halfcheetah-fast", "ant-fast")],
     "others": [
         Row("dagger", "hopper", 50_000),
         Row("dagger", "walker2d", 50_000),
